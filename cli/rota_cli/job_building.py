@@ -1,4 +1,4 @@
-"""Turns a command line into a checked job or tasks, before any cluster is asked.
+"""Turns a command line into a checked job or tasks.
 
 With `--file`, an option replaces the file's value, for the job or for each of its tasks.
 """
@@ -52,13 +52,15 @@ def build_job(given: Mapping[str, Any], may_be_empty: bool = False) -> Job:
         raise click.UsageError("give a command after --, or a job file with --file")
     if file is not None and not terms and not keys:
         return job
-    job = _overridden(replace(job, tasks=_applied(keys, job.tasks)), terms)
+    job = _overridden(job, terms)
+    _anchor_cwd(keys, lambda: job)
+    job = replace(job, tasks=_applied(keys, job.tasks))
     with _naming_options(terms, keys, TASK_OPTIONS):
         checks.check_job(job)
     return job
 
 
-def build_tasks(given: Mapping[str, Any]) -> list[Task]:
+def build_tasks(given: Mapping[str, Any], fetch_job: Callable[[], Job]) -> list[Task]:
     """The checked tasks that a command's arguments describe, to join a job."""
     keys = _task_keys(JOINING_OPTIONS, given)
     if given["file"] is not None:
@@ -69,13 +71,10 @@ def build_tasks(given: Mapping[str, Any]) -> list[Task]:
         tasks = [Task(command_of(given["command"]))]
     else:
         raise click.UsageError("give a command after --, or a file of tasks with --file")
+    _anchor_cwd(keys, fetch_job)
     tasks = _applied(keys, tasks)
     with _naming_options({}, keys, JOINING_OPTIONS):
-        for place, task in enumerate(tasks):
-            try:
-                checks.check_task(Job(), task)
-            except Invalid as error:
-                raise error.within("tasks", place) from None
+        checks.check_each_task(Job(), tasks)
     return list(tasks)
 
 
@@ -87,13 +86,6 @@ def _task_keys(options: Sequence[Option], given: Mapping[str, Any]) -> dict[str,
         raise click.UsageError("--stdin names a file on the node; it cannot be this command's own")
     if "*" in keys.get("resources", {}).values():
         raise Invalid("give a count", ("--resource",))
-    has_scratch = given.get("upload") or given.get("download")
-    if keys.get("cwd") and not os.path.isabs(keys["cwd"]) and not has_scratch:
-        keys["cwd"] = os.path.join(os.getcwd(), keys["cwd"])
-    if has_scratch and given["file"] is None and os.path.isabs(keys.get("cwd") or ""):
-        raise click.UsageError(
-            "--upload and --download use a scratch folder, which an absolute --cwd would leave"
-        )
     if "items" in keys:
         from rota.jobfile import parse_items
         from rota.jobfile.text import read_file
@@ -104,6 +96,12 @@ def _task_keys(options: Sequence[Option], given: Mapping[str, Any]) -> dict[str,
         else:
             keys["items"] = parse_items(read_file(source), source, say)
     return keys
+
+
+def _anchor_cwd(keys: dict[str, Any], job: Callable[[], Job]) -> None:
+    """A relative `--cwd` starts in the job's scratch folder if it has one, and else here."""
+    if (cwd := keys.get("cwd")) and not os.path.isabs(cwd) and not job().has_scratch:
+        keys["cwd"] = os.path.join(os.getcwd(), cwd)
 
 
 def _load(file: str, load: Callable[..., T], parse: Callable[..., T]) -> T:

@@ -167,8 +167,22 @@ def test_files_that_cannot_be_written_hide_neither_the_job_nor_the_way_out(clust
 
 
 def test_a_working_directory_that_would_miss_the_files_is_refused(cluster):
-    done = cluster.rota("run", "--download", "f", "--cwd", "/", "--", "true", check=False)
-    assert done.returncode == 2 and "absolute --cwd" in done.stderr
+    client, outside = cluster.client, Task("true", cwd="/")
+    with pytest.raises(Invalid, match=r"tasks\[0\]\.cwd: .* scratch folder"):
+        client.queue_job(Job(tasks=[outside], download=["f"]))
+    with pytest.raises(Invalid, match="scratch folder"):
+        client.add_task(client.add_job(Job(download=["f"])), outside)
+    with pytest.raises(Invalid, match="scratch folder"):
+        client.modify_job_term(client.add_job(Job(tasks=[outside])), "download", ["f"])
+
+
+def test_an_added_task_s_relative_directory_is_in_the_scratch_folder_if_there_is_one(
+    cluster, tmp_path
+):
+    for job, expected in ((Job(download=["f"]), "sub"), (Job(), f"{tmp_path}/sub")):
+        draft = cluster.client.add_job(job)
+        cluster.rota("task", "add", draft, "--cwd", "sub", "--", "true", cwd=tmp_path)
+        assert cluster.client.get_task(f"{draft}.1").spec.cwd == expected
 
 
 def test_a_missing_working_directory_suggests_an_upload(cluster):

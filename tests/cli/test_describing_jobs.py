@@ -97,6 +97,11 @@ def test_a_list_reads_the_same_however_it_was_saved():
     assert job["tasks"][0]["items"] == ["café", "b c"]
 
 
+def test_a_relative_directory_stays_in_the_scratch_folder_that_a_file_asks_for():
+    job = dry_run("--file - --cwd sub", input=f'download = ["out"]{FILE}')
+    assert [task["cwd"] for task in job["tasks"]] == ["sub", "sub"]
+
+
 def test_options_override_a_file():
     job = dry_run("--file - --name mine --cores 3 --env B=x", input=FILE)
     assert (job["name"], job["project"]) == ("mine", "p")
@@ -124,6 +129,8 @@ def test_options_override_a_file():
         ("run --cores 0 -- x", "--cores: "),
         ("run --priority hihgest -- x", "did you mean 'highest'"),
         ("run --on , -- x", "--on: the list is empty"),
+        ("run --download f --cwd / -- x", "--cwd: a job with upload or download works in a scr"),
+        ("run --file - --upload f --cwd /", "--cwd: a job with upload or download works in a scr"),
         ("run --stdin - -- x", "a file on the node"),
         ("submit --draft --cores 2", "no tasks for these options"),
         ("jbo list", "did you mean 'job'"),

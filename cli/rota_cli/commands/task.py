@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from rota.model.ids import TaskId
+from rota.model.specs import Job
 from rota.model.states import TaskState
 from rota.model.units import format_duration, format_size
 from rota.model.views import AttemptView, TaskView
@@ -127,7 +128,7 @@ def add(job_id: int, **given: Any) -> None:
     rota task add $job --depends-on compile -- make test
     rota job submit $job
     """
-    tasks = build_tasks(given)
+    tasks = build_tasks(given, lambda: connect().get_job(job_id).terms or Job())
     click.echo("\n".join(connect().add_tasks(job_id, tasks)))
 
 

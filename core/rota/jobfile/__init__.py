@@ -15,7 +15,7 @@ from rota.client.arguments import conformed
 from rota.jobfile import items, native
 from rota.jobfile.document import Document
 from rota.jobfile.text import FileError, decode, naming, read_file
-from rota.model.checks import check_job, check_task
+from rota.model.checks import check_each_task, check_job
 from rota.model.errors import Invalid, quoted
 from rota.model.specs import Job, Task
 
@@ -74,11 +74,7 @@ def parse_tasks(
                 raise Invalid("this belongs to a job, and only tasks can be added to one", (key,))
             if not job.tasks:
                 raise Invalid("the file has no tasks")
-            for place, task in enumerate(job.tasks):
-                try:
-                    check_task(job, task)
-                except Invalid as error:
-                    raise error.within("tasks", place) from None
+            check_each_task(job, job.tasks)
             document.confirm(job)
         report(document.warnings)
     return list(job.tasks)

@@ -27,7 +27,7 @@ _INSTANCE_VARIABLES = ("${ROTA_INDEX}", "${ROTA_TASK_ID}", "${CCP_TASKINSTANCEID
 
 # No rule relates these to another field, so a spec that sets only these needs no further look.
 _FREE_JOB_KEYS = frozenset({"name", "priority", "project", "key", "time", "cwd", "env"})
-_FREE_TASK_KEYS = frozenset({"command", "name", "time", "cwd", "env", "depends_on", "after"})
+_FREE_TASK_KEYS = frozenset({"command", "name", "time", "env", "depends_on", "after"})
 
 
 def check_job(job: Job) -> None:
@@ -62,12 +62,9 @@ def check_tasks(
     """Checks tasks that join a job. `existing` has those that are already in it, by name."""
     if len(tasks) > limits.TASKS_PER_JOB:
         raise TooLarge(f"a job may have {limits.TASKS_PER_JOB:,} tasks; use a sweep", ("tasks",))
+    check_each_task(job, tasks)
     waiting = special = False
-    for place, task in enumerate(tasks):
-        try:
-            check_task(job, task)
-        except Invalid as error:
-            raise error.within("tasks", place) from None
+    for task in tasks:
         if task.depends_on or task.depends_on_each or task.after:
             waiting = True
         elif task.kind != "basic":
@@ -77,6 +74,15 @@ def check_tasks(
     if waiting:
         _check_dependencies(tasks, existing or {})
         check_acyclic(tasks)
+
+
+def check_each_task(job: Job, tasks: Sequence[Task]) -> None:
+    """Checks tasks one by one, and not how they stand to each other."""
+    for place, task in enumerate(tasks):
+        try:
+            check_task(job, task)
+        except Invalid as error:
+            raise error.within("tasks", place) from None
 
 
 def check_task(job: Job, task: Task) -> None:
@@ -90,6 +96,9 @@ def check_task(job: Job, task: Task) -> None:
                 _refuse(key, f"a {task.kind} task takes no {key}")
     if task.retries and not task.rerunnable:
         _refuse("retries", "a task that is not rerunnable cannot be retried")
+    if task.cwd and task.cwd.startswith("/") and job.has_scratch:
+        problem = "a job with upload or download works in a scratch folder"
+        _refuse("cwd", f"{problem}, which an absolute path would leave; give a relative one")
     _check_size(job, task)
     _check_required(job, task.require)
     if task.sweep is not None or task.items is not None:

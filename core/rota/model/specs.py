@@ -157,6 +157,10 @@ class Job(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, g
         return None if self.time is None else parse_duration(self.time)
 
     @property
+    def has_scratch(self) -> bool:
+        return bool(self.upload or self.upload_id or self.download)
+
+    @property
     def sizes(self) -> list[tuple[Unit, int | None, int | None]]:
         """Each unit that the job gives a minimum or a maximum of."""
         bounds = (

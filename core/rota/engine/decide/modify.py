@@ -87,12 +87,16 @@ def changed_terms(old: Job, new: Job) -> list[str]:
 
 def check_against_tasks(job: LiveJob, terms: Job) -> None:
     check_terms(terms)
-    if (terms.sizes, terms.single_node) != (job.terms.sizes, job.terms.single_node):
+    if _binding_tasks(terms) != _binding_tasks(job.terms):
         for task in job.tasks.values():
             try:
                 check_task(terms, task.spec)
             except Invalid as error:
                 raise Invalid(f"task {job.id}.{task.id}: {error}") from None
+
+
+def _binding_tasks(terms: Job) -> object:
+    return terms.sizes, terms.single_node, terms.has_scratch
 
 
 def modification(state: State, user: str, job: LiveJob, terms: Job) -> list[Event]:
