@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from rota.model.errors import Forbidden, Invalid
 
+HEAD_FILE = "head.json"
+
 
 class Party(StrEnum):
     USER = "user"
@@ -78,6 +80,16 @@ class Home(Struct, frozen=True):
     @property
     def joined_nodes(self) -> list[str]:
         return sorted(path.parent.name for path in self.joined.glob("*/access.json"))
+
+    @property
+    def has_head(self) -> bool:
+        """A `rota init` that failed may have left the folder, with keys but no head in it."""
+        return (self.head / HEAD_FILE).exists()
+
+    @property
+    def has_stations(self) -> bool:
+        """This machine runs a part of a shared cluster."""
+        return self.has_head or bool(self.joined_nodes)
 
     @property
     def is_remote(self) -> bool:

@@ -61,7 +61,7 @@ class Machine(LocalCluster):
 
     def __exit__(self, *_):
         try:
-            if self.home.head.exists() or self.home.joined_nodes:
+            if self.home.has_stations:
                 self.rota("down", timeout=30)
         finally:
             super().__exit__()

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tarfile
 
@@ -11,6 +12,7 @@ from rota import Job, Task
 from rota.model.errors import Conflict
 from rota.settings import Home
 from rota_cli.setup import stations, systemd
+from rota_cli.setup.addresses import Address
 from tests.setup.machines import free_addresses
 from tests.setup.test_members import assert_refused
 from tests.support.waiting import until
@@ -89,6 +91,17 @@ def test_three_heads_outlive_one_which_learns_on_return_who_was_removed(site):
     heads[0].rota("up")
     until(lambda: ada.rota("status", check=False).stderr.count("refused the credentials") == 3)
     assert "ada" not in [user.name for user in heads[0].client.get_users()]
+
+
+def test_a_head_that_could_not_be_set_up_leaves_its_home_free_for_a_local_cluster(site):
+    first, second = site.machine(), site.machine()
+    one, *others = free_addresses(3)
+    first.rota("init", "--address", one, "--with", ",".join(others), "--supervisor", "none")
+    line = ("init", "--address", others[0], "--secret", first.home.head / "heads.secret")
+    with socket.create_server(Address.parse(others[0])):
+        assert "(Address already in use);" in second.rota(*line, check=False).stderr
+    assert second.rota("run", "--", "echo", "local").stdout == "local\n"
+    assert "stopped the local cluster" in second.rota("down").stderr
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")

@@ -15,7 +15,7 @@ def down(keep_tasks: bool) -> None:
     from rota_cli.local.starting import bring_down
 
     home = Home.find()
-    if home.head.exists() or home.joined_nodes:
+    if home.has_stations:
         from rota_cli.setup import stations
 
         stations.bring_down(home, keep_tasks)

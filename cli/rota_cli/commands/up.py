@@ -32,7 +32,7 @@ def up(nodes: int | None, cores: int | None, detach: bool, on_demand: bool, idle
     from rota_cli.local.starting import bring_up
 
     home = Home.find()
-    if home.head.exists() or home.joined_nodes:
+    if home.has_stations:
         from rota_cli.setup import stations
 
         if nodes or cores:

@@ -25,7 +25,7 @@ from rota.model.events import EpochStarted, Event, NodeHealthChanged
 from rota.model.records import SCHEDULER, Change
 from rota.model.states import NodeState
 from rota.scheduler.replica import Replica
-from rota.settings import Access, Home, Party
+from rota.settings import HEAD_FILE, Access, Home, Party
 from rota_cli.display.text import say
 from rota_cli.local.broker_binary import ensure_server
 from rota_cli.local.broker_config import BrokerConfig, free_port
@@ -33,7 +33,7 @@ from rota_cli.local.layout import Layout
 from rota_cli.local.lifeline import start_tied
 from rota_cli.setup.heads import Head, head_layout
 
-_KEPT = ("head.json", "keys", "archive")
+_KEPT = (HEAD_FILE, "keys", "archive")
 _NOT_KEPT = {streams.SNAPSHOTS, streams.HEADS}  # a cache, and a list of heads that will be gone
 _STREAMS = "streams"
 _PATIENCE_S = 30
@@ -41,7 +41,7 @@ _PATIENCE_S = 30
 
 def back_up(home: Home, target: Path) -> int:
     """Gives a position that the backup holds. The file appears whole or not at all."""
-    if not Head.load(home.head):
+    if not home.has_head:
         raise NotFound(f"{home.path} holds no head; run this where `rota init` was run")
     layout = head_layout(home)
     access = replace(Access.load(layout.service_access), archive=str(layout.archive))

@@ -21,7 +21,7 @@ _POLL_S = 0.05
 
 def check_home(home: Home) -> None:
     refuse_beside_local_cluster(home)
-    if home.is_remote and not Head.load(home.head):
+    if home.is_remote and not home.has_head:
         raise Conflict(f"{home.path} belongs to another cluster; set ROTA_HOME to another folder")
 
 
@@ -81,6 +81,6 @@ def _check_port(address: Address) -> None:
         socket.create_server(address, family=family).close()
     except OSError as error:
         raise Conflict(
-            f"cannot listen on port {address.port} ({error.strerror}); "
+            f"cannot listen on port {address.port} ({os.strerror(error.errno or 0)}); "
             "choose another with --address HOST:PORT"
         ) from None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rota.bus.credentials import Account, Authority
 from rota.model.bounded import Name
 from rota.model.errors import Conflict, Invalid
-from rota.settings import Access, Home, Party, write_private
+from rota.settings import HEAD_FILE, Access, Home, Party, write_private
 from rota_cli.local.broker_config import BrokerConfig, Membership
 from rota_cli.local.layout import Layout
 from rota_cli.setup.addresses import Address
@@ -30,7 +30,7 @@ class Head(Struct, frozen=True):
 
     @classmethod
     def load(cls, folder: Path) -> "Head | None":
-        path = folder / "head.json"
+        path = folder / HEAD_FILE
         try:
             return msgspec.json.decode(path.read_bytes(), type=cls)
         except FileNotFoundError:
@@ -74,7 +74,7 @@ def provision_head(home: Home, head: Head) -> None:
         return replace(authority.access(party, name, urls), ca=str(certificates.ca))
 
     access(Party.SERVICE, "head").save(layout.service_access)
-    write_private(home.head / "head.json", msgspec.json.encode(head))
+    write_private(home.head / HEAD_FILE, msgspec.json.encode(head))
     access(Party.USER, head.admin).save(home.remote_access_file)
 
 
@@ -95,7 +95,7 @@ def adopt_secret(home: Home, address: Address, data: bytes) -> Head:
         expected = " or ".join(map(str, secret.first.others))
         raise Invalid(f"the first head expects {expected}, not {address}")
     folder = head_layout(home).keys
-    if Head.load(home.head):
+    if home.has_head:
         if (folder / "ca.pem").read_text() != keys["ca.pem"]:
             raise Conflict(f"{home.head} holds the head of another cluster")
     else:

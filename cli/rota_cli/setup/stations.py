@@ -43,7 +43,7 @@ class Station(Struct, frozen=True):
 
 
 def stations_in(home: Home) -> list[Station]:
-    head = [Station(home)] if (home.head / "head.json").exists() else []
+    head = [Station(home)] if home.has_head else []
     return head + [Station(home, name) for name in home.joined_nodes]
 
 
