@@ -1,13 +1,13 @@
-"""Asks every service how it is, and names the brokers and nodes that are unwell."""
+"""Asks every service how it is, and names the brokers, heads and nodes that are unwell."""
 
 import asyncio
 from contextlib import suppress
 
 import msgspec
 
-from rota.bus import streams, subjects
-from rota.bus.connection import Bus, Msg
-from rota.model.errors import Invalid
+from rota.bus import heads, streams, subjects
+from rota.bus.connection import Bus, Msg, NoResponders
+from rota.model.errors import Invalid, RotaError, Unreachable
 from rota.model.health import ServiceHealth
 from rota.model.requests import decode
 from rota.model.states import NodeState
@@ -24,7 +24,8 @@ async def survey(bus: Bus, log_head: int | None) -> list[ServiceHealth]:
     detail = "the log has no leader" if log_head is None else ""
     found = [ServiceHealth("broker", "log", log_head is not None, detail, log_head)]
     if log_head is not None:
-        found += await _absent_brokers(bus)
+        brokers, replicas = await asyncio.gather(_absent_brokers(bus), _absent_projections(bus))
+        found += brokers + replicas
     led = asyncio.Event()
 
     def gather(message: Msg) -> None:
@@ -58,6 +59,27 @@ def ailing_nodes(ledger: Ledger) -> list[ServiceHealth]:
         elif row.state not in (NodeState.OFFLINE, NodeState.REMOVED) and trouble:
             found.append(ServiceHealth("node", name, False, trouble))
     return found[:_NAMED_NODES]
+
+
+async def _absent_projections(bus: Bus) -> list[ServiceHealth]:
+    """Of the heads on the broker's list. There is no such list of schedulers."""
+
+    async def absence(head: heads.Head) -> ServiceHealth | None:
+        try:
+            async with asyncio.timeout(_LEADER_S):
+                await heads.ask(bus, head, heads.Ping())
+        except (TimeoutError, Unreachable) as problem:
+            state = "down" if isinstance(problem, NoResponders) else "not answering"
+            detail = f"{state} ({head.host}:{head.folder})"
+            return ServiceHealth("projections", head.id, False, detail)
+        return None
+
+    try:
+        async with asyncio.timeout(_LEADER_S):
+            listed = await heads.all_heads(bus)
+    except (TimeoutError, RotaError):
+        return []
+    return [each for each in await asyncio.gather(*map(absence, listed)) if each]
 
 
 async def _absent_brokers(bus: Bus) -> list[ServiceHealth]:

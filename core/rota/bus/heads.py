@@ -54,6 +54,10 @@ class HoldArchive(Request[bool], frozen=True):
     through: Mark
 
 
+class Ping(Request[bool], frozen=True):
+    """Only asks for an answer."""
+
+
 class _Subjects(Struct):
     subjects: dict[str, int] = {}
 

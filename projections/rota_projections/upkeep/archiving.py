@@ -15,7 +15,7 @@ from rota.bus import heads, streams, subjects
 from rota.bus.archive import Archive
 from rota.bus.chain import decode_record, mark_of
 from rota.bus.connection import Bus, Msg
-from rota.bus.heads import Chunk, Head, HoldArchive, ReadArchive
+from rota.bus.heads import Chunk, Head, HoldArchive, Ping, ReadArchive
 from rota.bus.reader import record_at, stored
 from rota.model import limits
 from rota.model.errors import Conflict, CorruptLog, NotFound, RotaError, Unreachable
@@ -27,7 +27,7 @@ from rota_projections.upkeep.runs import Run, Runs
 SEGMENT_BYTES = 16 * limits.MIB  # before compression
 
 _POLL_S = 0.05
-_DECODER = msgspec.json.Decoder(ReadArchive | HoldArchive)
+_DECODER = msgspec.json.Decoder(ReadArchive | HoldArchive | Ping)
 
 _log = logging.getLogger(__name__)
 
@@ -87,8 +87,10 @@ class Archivist:
     def _on_request(self, message: Msg) -> None:
         request = _DECODER.decode(message.data)
         try:
-            if isinstance(request, ReadArchive):
-                result: object = self._chunk(request)
+            if isinstance(request, Ping):
+                result: object = True
+            elif isinstance(request, ReadArchive):
+                result = self._chunk(request)
             else:
                 result = self._runs.progress(request, partial(self._hold, request.through)).done
             reply = Reply(result=result)
