@@ -9,10 +9,8 @@ from rota.engine.turn import Turn
 from rota.model import limits
 from rota.model.events import JobMoved, NodeMoved, RetriesRefunded, TasksMoved
 from rota.model.specs import TaskKind
-from rota.model.states import JobState, NodeState, TaskState
+from rota.model.states import RUNNABLE, JobState, NodeState, TaskState
 from rota.model.units import plural
-
-_LIVE = (JobState.QUEUED, JobState.RUNNING)
 
 
 def advance(turn: Turn) -> None:
@@ -54,7 +52,7 @@ def _review_child(turn: Turn, job: LiveJob) -> None:
 
 def _review_job(turn: Turn, job: LiveJob) -> None:
     state = turn.state
-    if job.state in _LIVE:
+    if job.state in RUNNABLE:
         if job.terms.run_as and (reason := missing_grant(state, job.owner, job.terms.run_as)):
             return turn.emit_all(stop_job(state, job, JobState.FAILED, reason, force=True))
         if job.fatal is not None and (job.open or job.endless):
@@ -72,7 +70,7 @@ def _review_job(turn: Turn, job: LiveJob) -> None:
         return None
     if not (job.shares or job.active):
         turn.emit(_final_move(job))
-    elif job.state in _LIVE and (job.special or job.endless):
+    elif job.state in RUNNABLE and (job.special or job.endless):
         turn.emit(JobMoved(job.id, job.state, JobState.FINISHING))
     return None
 
@@ -105,7 +103,7 @@ def _review_node(turn: Turn, node: Node) -> None:
         turn.emit(NodeMoved(node.name, node.state, NodeState.PAUSED, reason))
         for job in list(state.jobs.values()):
             finished, failed = job.tallies.get(node.name, (0, 0))
-            if failed and not finished and job.state in _LIVE:
+            if failed and not finished and job.state in RUNNABLE:
                 _refund(turn, job, node)
 
 

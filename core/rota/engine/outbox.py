@@ -171,10 +171,6 @@ def _batches(spec: Task, attempts: list[Attempt]) -> list[Batch]:
         ordinals = range(first.ordinal, first.ordinal + count)
         indexes = list(map(sweep.index, ordinals)) if sweep else ()
         items = spec.items[first.ordinal - 1 : ordinals.stop - 1] if spec.items else ()
-        number = first.history.attempts + 1
-        batches.append(
-            Batch(
-                first.serial, first.ordinal, count, number, first.cores, first.gpus, indexes, items
-            )
-        )
+        which = (first.serial, first.ordinal, count, first.history.attempts + 1)
+        batches.append(Batch(*which, first.cores, first.gpus, indexes, items))
     return batches

@@ -19,7 +19,7 @@ from rota.model.events import (
     GuestEnded,
 )
 from rota.model.reports import Outcome, Report, Result
-from rota.model.specs import Task, TaskKind
+from rota.model.specs import CHORES, Task
 from rota.model.states import TaskState
 
 _DISPATCHING, _RUNNING, _FINISHED = TaskState.DISPATCHING, TaskState.RUNNING, TaskState.FINISHED
@@ -142,7 +142,7 @@ def _verdict(state: State, attempt: Attempt, result: Result) -> tuple[TaskState,
     )
     if history.step > attempt.history.step and (lack := _lack(state, job, spec, history)):
         return TaskState.FAILED, f"it ran out of memory, and its next size {lack}"
-    tied_to_node = job.admin or spec.kind in (TaskKind.PREPARE, TaskKind.RELEASE)
+    tied_to_node = job.admin or spec.kind in CHORES
     if tied_to_node and result.outcome is Outcome.RETURNED:
         reason = f"{attempt.node} {result.detail if result.declined else 'could not start it'}"
     return TaskState.QUEUED if again and not tied_to_node else TaskState.FAILED, reason

@@ -33,6 +33,9 @@ class History(Struct, frozen=True, gc=False):
     exit_code: int | None = None
 
 
+FRESH = History()
+
+
 class Ending(Struct, frozen=True, gc=False):
     """How an instance that did not finish has ended."""
 

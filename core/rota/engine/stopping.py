@@ -6,7 +6,7 @@ from rota.engine.state import Attempt, LiveJob, LiveTask, State
 from rota.model.events import AttemptsMoved, Event, JobMoved, TasksMoved
 from rota.model.spans import Span, Spans
 from rota.model.specs import TaskKind
-from rota.model.states import JobState, TaskState
+from rota.model.states import RUNNABLE, JobState, TaskState
 from rota.model.units import parse_duration
 
 
@@ -58,7 +58,7 @@ def stop_job(
     refused = fate is JobState.FAILED and not job.failed  # by a filter, so its tasks fail with it
     events = list(move_waiting(job, TaskState.FAILED if refused else TaskState.CANCELED, reason))
     if not (job.active or job.shares):
-        new = JobState.FAILED if job.failed and job.state in _QUEUE else fate
+        new = JobState.FAILED if job.failed and job.state in RUNNABLE else fate
         return [*events, JobMoved(job.id, job.state, new, reason, skipped=skipped)]
     attempts = (
         attempt
@@ -68,6 +68,3 @@ def stop_job(
     )
     events += stop_attempts(attempts, TaskState.CANCELED, reason, 0 if force else grace_s(state))
     return [*events, JobMoved(job.id, job.state, JobState.CANCELING, reason, fate, force, skipped)]
-
-
-_QUEUE = (JobState.QUEUED, JobState.RUNNING)

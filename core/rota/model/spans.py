@@ -61,4 +61,8 @@ def size(runs: Iterable[Span]) -> int:
 
 
 def runs_of(ordinals: Iterable[int]) -> list[Span]:
-    return list(Spans.of((ordinal, ordinal) for ordinal in sorted(ordinals)))
+    runs: list[Span] = []
+    for ordinal in sorted(ordinals):
+        follows = runs and runs[-1][1] + 1 >= ordinal
+        runs.append((runs.pop()[0] if follows else ordinal, ordinal))
+    return runs

@@ -22,6 +22,12 @@ class TaskKind(StrEnum):
     SERVICE = "service"  # fills the job's allocation, and is replaced whenever it exits
 
 
+WORK = (TaskKind.BASIC, TaskKind.SERVICE)
+"""The kinds that run on cores, and that a job is for."""
+
+CHORES = (TaskKind.PREPARE, TaskKind.RELEASE)
+
+
 class GroupMode(StrEnum):
     INTERSECT = "intersect"  # nodes in all of the groups
     UNION = "union"  # nodes in any of them

@@ -90,6 +90,9 @@ class Role(StrEnum):
     AUDITOR = "auditor"  # reads everything, and changes nothing
 
 
+RUNNABLE = (JobState.QUEUED, JobState.RUNNING)
+"""The states in which a job may start tasks."""
+
 _ENDS = frozenset({"finished", "failed", "canceled"})
 
 

@@ -9,7 +9,7 @@ from opentelemetry.metrics import Meter
 from rota.engine.state import State
 from rota.model.events import AttemptsDispatched, AttemptsEnded, Event
 from rota.model.reports import Outcome
-from rota.model.states import JobState, NodeState
+from rota.model.states import RUNNABLE, JobState, NodeState
 from rota.telemetry.metrics import Readings, gauge, latency
 
 _CENSUS_S = 0.5  # at least, between two of them
@@ -74,7 +74,7 @@ def _census(state: State) -> dict[str, Readings]:
         if job.state in jobs:
             jobs[job.state] += 1
             busy, held = busy + job.busy_cores, held + job.cores
-            if job.state in (JobState.QUEUED, JobState.RUNNING):
+            if job.state in RUNNABLE:
                 waiting += max(job.open - job.active, 0)
     for node in state.nodes.values():
         if node.state is not NodeState.REMOVED:

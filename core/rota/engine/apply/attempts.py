@@ -19,10 +19,8 @@ from rota.model.events import (
 from rota.model.orders import HAND_BACK_S
 from rota.model.reports import Outcome, Result
 from rota.model.spans import runs_of
-from rota.model.specs import TaskKind
+from rota.model.specs import CHORES, WORK, TaskKind
 from rota.model.states import TASK_MOVES, TaskState
-
-_CHORES = (TaskKind.PREPARE, TaskKind.RELEASE)
 
 
 def on_attempts_dispatched(state: State, event: AttemptsDispatched) -> None:
@@ -132,7 +130,7 @@ def on_attempts_ended(state: State, event: AttemptsEnded) -> None:
     _learn(job, task, node, event)
     if new is TaskState.QUEUED:
         ready[task.id] = None
-    elif event.results[0].declined and not job.admin and task.spec.kind in _CHORES:
+    elif event.results[0].declined and not job.admin and task.spec.kind in CHORES:
         task.done += len(event.results)  # nothing ran on that node, so the job has not failed
     else:
         count_ends(state, job, task, new, runs_of(event.ordinals), len(event.ordinals), before)
@@ -179,7 +177,7 @@ def _learn(job: LiveJob, task: LiveTask, node: Node, event: AttemptsEnded) -> No
         finished, failed = job.tallies.get(node.name, (0, 0))
         job.tallies[node.name] = (finished + len(event.results), failed)
         node.strikes = 0
-    if event.new.ended and task.spec.kind in (TaskKind.BASIC, TaskKind.SERVICE):
+    if event.new.ended and task.spec.kind in WORK:
         count = len(event.results)
         times = [result.run_s for result in event.results]
         mean, job.longest_s = sum(times) / count, max(job.longest_s, *times)

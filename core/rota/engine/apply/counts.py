@@ -10,7 +10,7 @@ import msgspec
 
 from rota.engine.state import LiveJob, LiveTask, Name, State
 from rota.model.spans import Span, Spans
-from rota.model.specs import TaskKind
+from rota.model.specs import WORK, TaskKind
 from rota.model.states import TaskState
 
 Standing = tuple[bool, bool, bool]
@@ -70,7 +70,7 @@ def count_ends(
     """Counts instances that have ended or, with a negative count, were requeued from that end."""
     spec = task.spec
     state.touched.job(job.id)
-    if spec.kind in (TaskKind.BASIC, TaskKind.SERVICE):
+    if spec.kind in WORK:
         job.open -= count
     if end is TaskState.FINISHED:
         task.done += count

@@ -4,7 +4,7 @@ import msgspec
 
 from rota.engine.apply.counts import count_ends, count_new, join_names, standing
 from rota.engine.sizes import size_of
-from rota.engine.state import Ending, History, LiveJob, LiveTask, State
+from rota.engine.state import FRESH, Ending, History, LiveJob, LiveTask, State
 from rota.model.events import (
     InstancesAdded,
     RetriesRefunded,
@@ -15,8 +15,6 @@ from rota.model.events import (
 from rota.model.spans import Span, Spans, size
 from rota.model.specs import TaskKind
 from rota.model.states import TASK_MOVES, TaskState
-
-FRESH = History()
 
 
 def on_tasks_added(state: State, event: TasksAdded) -> None:

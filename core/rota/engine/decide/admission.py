@@ -16,11 +16,9 @@ from rota.engine.placement.shortage import never_fits
 from rota.engine.sizes import size_of
 from rota.engine.state import History, State
 from rota.model.errors import Conflict, Forbidden, NotFound, quoted, suggestion
-from rota.model.specs import Job, Task, TaskKind
+from rota.model.specs import WORK, Job, Task, TaskKind
 from rota.model.states import NodeState
 from rota.model.units import parse_priority
-
-_RUNS_IN_CORES = (TaskKind.BASIC, TaskKind.SERVICE)
 
 
 class Admission:
@@ -38,9 +36,8 @@ class Admission:
 
     def check_priority(self, user: str, terms: Job) -> None:
         most = self._state.parameters.max_user_priority
-        if parse_priority(terms.priority) > parse_priority(most) and not is_admin(
-            self._state, user
-        ):
+        is_higher = parse_priority(terms.priority) > parse_priority(most)
+        if is_higher and not is_admin(self._state, user):
             raise Forbidden(f"only an admin may set a priority above {most}")
 
     def check_job_count(self, user: str, more: int) -> None:
@@ -58,7 +55,7 @@ class Admission:
         demands: dict[Demand | None, Task | None] = {}
         service = False
         for task in tasks:
-            if task.kind in _RUNS_IN_CORES:
+            if task.kind in WORK:
                 demands.setdefault(demand_of(task, History(step=memory_step)), task)
                 service = task.kind is TaskKind.SERVICE
         places, size = tuple(places_of(terms)), size_of(terms, service)
@@ -86,7 +83,7 @@ class Admission:
 
 
 def require_work(terms: Job, tasks: Iterable[Task]) -> None:
-    if not terms.run_until_canceled and not any(task.kind in _RUNS_IN_CORES for task in tasks):
+    if not terms.run_until_canceled and not any(task.kind in WORK for task in tasks):
         raise Conflict("the job has no task to run; add one, or set run_until_canceled")
 
 

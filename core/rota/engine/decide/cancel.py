@@ -32,10 +32,8 @@ def on_cancel_jobs(state: State, user: str, command: CancelJobs) -> Decision:
         canceled = True
         finishing = job.state is JobState.FINISHING
         if not (job.fate or finishing) or (command.force and not job.forced):
-            fate, reason = (
-                job.fate or JobState.CANCELED,
-                job.reason or _reason(user, command.reason),
-            )
+            fate = job.fate or JobState.CANCELED
+            reason = job.reason or _reason(user, command.reason)
             events += stop_job(state, job, fate, reason, force=command.force)
     if not canceled:
         raise Conflict(_over("job", [str(number) for number in command.job_ids]))

@@ -16,7 +16,7 @@ from rota.model.errors import Conflict, Invalid, quoted, suggestion
 from rota.model.events import Event, JobModified, ProgressSet
 from rota.model.shapes import convert
 from rota.model.specs import Job
-from rota.model.states import JobState
+from rota.model.states import RUNNABLE, JobState
 
 _WHILE_RUNNING = (
     *("name", "project", "priority", "time", "hold_until"),
@@ -105,7 +105,7 @@ def modification(state: State, user: str, job: LiveJob, terms: Job) -> list[Even
         return []
     if "key" in changed:
         raise Invalid("a job's key cannot be changed", ("key",))
-    if job.admin or job.state not in (*_SETTLED, JobState.QUEUED, JobState.RUNNING):
+    if job.admin or job.state not in (*_SETTLED, *RUNNABLE):
         what = "a cluster command" if job.admin else job.state
         raise Conflict(f"job {job.id} is {what}, and cannot be modified")
     fixed = [key for key in changed if key not in _WHILE_RUNNING]

@@ -18,7 +18,7 @@ from rota.model.events import Event, TasksModified
 from rota.model.ids import TaskId
 from rota.model.spans import Span, Spans
 from rota.model.specs import Task, TaskKind
-from rota.model.states import JobState
+from rota.model.states import RUNNABLE
 from rota.model.units import parse_duration
 
 
@@ -77,7 +77,7 @@ def _requeue(
 ) -> list[Event]:
     if job.admin:
         raise Conflict(f"job {job.id} is a cluster command, which is never run again")
-    if not job.state.ended and job.state not in (JobState.QUEUED, JobState.RUNNING):
+    if not job.state.ended and job.state not in RUNNABLE:
         raise Conflict(f"job {job.id} is {job.state}; it can be requeued once that is over")
     changes = {key: value for key in ("memory", "time") if (value := getattr(command, key))}
     by_memory_step: dict[int, list[Task]] = {0: []}  # an instance keeps the step that it reached

@@ -7,7 +7,7 @@ from math import inf
 
 from rota.engine.dependencies import first_ready
 from rota.engine.placement.needs import Demand, demand_of
-from rota.engine.state import History, LiveJob, LiveTask
+from rota.engine.state import FRESH, History, LiveJob, LiveTask
 from rota.model import limits
 from rota.model.spans import Span
 from rota.model.specs import TaskKind
@@ -16,7 +16,6 @@ DEMANDS_IN_VIEW = 16
 """Only this many kinds of a job's ready tasks compete at once, which bounds the cost of a round."""
 
 Ready = tuple[LiveTask, History, Span]
-_FRESH = History()
 
 
 class Backlog:
@@ -34,7 +33,7 @@ class Backlog:
             if task is None or task.unmet:
                 continue
             service = task.spec.kind is TaskKind.SERVICE
-            for history in (*task.waiting, _FRESH) if service else task.waiting:
+            for history in (*task.waiting, FRESH) if service else task.waiting:
                 demand = demand_of(task.spec, history)
                 entries = self._entries.get(demand)
                 if entries is None:
@@ -86,7 +85,7 @@ class Backlog:
         if task is None:
             return None
         run = first_ready(task, history)
-        if run is None and history == _FRESH and task.spec.kind is TaskKind.SERVICE:
+        if run is None and history == FRESH and task.spec.kind is TaskKind.SERVICE:
             run = (task.count + 1, limits.SERVICE_INSTANCES)  # these are added as they are sent
         if run is None or run[0] > run[1]:
             return None

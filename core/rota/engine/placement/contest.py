@@ -82,8 +82,7 @@ class Bid:
             line.failed = (self._contest.index.tick, self.want.limit_s)
         if found is None or not self.licences_left(found.units):
             return None
-        cores = sum(room.cores.bit_count() for room in found.rooms.values())
-        self.capped = cores > self._contest.queue.allowance(self.want.job.owner)
+        self.capped = found.cores > self._contest.queue.allowance(self.want.job.owner)
         return None if self.capped else found
 
     def _candidates(self) -> Iterable[Node]:

@@ -21,6 +21,10 @@ class Placement(Struct, frozen=True, gc=False):
     rooms: dict[str, Room]  # for the job: the parts, and more
     units: int
 
+    @property
+    def cores(self) -> int:
+        return sum([room.cores.bit_count() for room in self.rooms.values()])
+
 
 def carve(part: Part, room: Room, node: Node, prefer: Room = EMPTY) -> Room | None:
     """The piece of a room that a task would take."""

@@ -146,7 +146,7 @@ class Holding:
                 continue
             room = node.free + share.room
             for line in pool.lines.values():
-                if line.id[2] <= rank[0] and _could_use(line, node, room):
+                if line.tier <= rank[0] and _could_use(line, node, room):
                     wants = (each[0][2] for each in line.by_user.values())
                     allowed = filter(queue.is_within_cap, wants)
                     if any(w.job.id != share.job and queue.rank(w) < rank for w in allowed):

@@ -87,9 +87,8 @@ class Placer:
         self.reservations.released.clear()
         if freed:
             pools.update(queue.unpinned)
-            capped = (
-                self.state.parameters.max_cores_per_user
-            )  # then any node may matter to any pool
+            # Under a cap on a user's cores, any node may matter to any pool.
+            capped = self.state.parameters.max_cores_per_user
             pools.update(dict.fromkeys(queue.pinned_to(self.state.nodes if capped else freed)))
         if pools:
             self.contest.run(pools)

@@ -8,7 +8,7 @@ from rota.engine.placement.needs import Demand, Where
 from rota.engine.placement.queue import Want
 from rota.engine.state import LiveJob, Node, State
 from rota.model.specs import Unit
-from rota.model.states import JobState, Wait
+from rota.model.states import RUNNABLE, Wait
 
 
 @dataclass(eq=False, slots=True)
@@ -30,8 +30,14 @@ class Plan:
     @property
     def may_start(self) -> bool:
         job = self.job
-        live = job.state in (JobState.QUEUED, JobState.RUNNING) and (job.open or job.endless)
+        live = job.state in RUNNABLE and (job.open or job.endless)
         return bool(live) and self.gate is None
+
+    @property
+    def is_content(self) -> bool:
+        """Whether it surely wants nothing, as is so for most of a small job's life."""
+        job = self.job
+        return not (job.open > job.active or job.special or job.size.least or job.terms.require)
 
     def may_stay(self, node: Node) -> bool:
         """Whether it may go on using a node that it holds. `not_on` can be newer than `where`."""
@@ -40,7 +46,8 @@ class Plan:
         return not barred and (self.where is None or self.where.admits(node))
 
     def demands(self, clock: float) -> list[Demand]:
-        return self.backlog.demands() if self.may_start and clock >= self.resumes else []
+        has_none = self.is_content or not self.may_start or clock < self.resumes
+        return [] if has_none else self.backlog.demands()
 
 
 def gate_of(state: State, job: LiveJob, wall_time: float) -> Wait | None:

@@ -15,7 +15,7 @@ from rota.engine.placement.needs import Demand, Shape, Where, fewest_cores
 from rota.engine.placement.ranking import Key, Rank, Standing, rank_of
 from rota.engine.state import LiveJob, State
 
-LineId = tuple[Where, Shape, int, bool]
+LineId = tuple[Where, Shape, int, bool]  # with its wants' tier, and whether they are for growth
 PoolId = tuple[object, ...]
 
 
@@ -34,6 +34,7 @@ class Line:
     id: LineId
     where: Where
     shape: Shape
+    tier: int
     pool: "Pool"
     possible: bool
     cores: int  # the fewest that a want here would add to its user's
@@ -73,9 +74,8 @@ class Queue:
         line = self.lines.get(line_id)
         if line is None:
             pool = self._pool(where, shape)
-            line = Line(
-                line_id, where, shape, pool, possible, fewest_cores(self._state, where, shape)
-            )
+            cores = fewest_cores(self._state, where, shape)
+            line = Line(line_id, where, shape, key.tier, pool, possible, cores)
             self.lines[line_id] = pool.lines[line_id] = line
         return line
 
@@ -153,8 +153,9 @@ class Queue:
         return rank_of(self._state, job, want.key, want.limit_s, self.standing(job.owner))
 
     def head(self, pool: Pool) -> Want | None:
-        firsts = filter(self.is_within_cap, (wants[0][1] for wants in pool.by_user.values()))
-        return min(firsts, key=self.rank, default=None)
+        firsts = [each[0][1] for each in pool.by_user.values()]
+        firsts = list(filter(self.is_within_cap, firsts))
+        return firsts[0] if len(firsts) == 1 else min(firsts, key=self.rank, default=None)
 
     def allowance(self, user: str) -> float:
         """How many more cores a user may hold."""

@@ -26,6 +26,7 @@ from rota.model.specs import TaskKind, Unit
 from rota.model.states import JobState, Phase
 
 _REMEMBERED = 10_000
+_WHOLE = (Unit.NODE, Unit.SOCKET)
 
 
 def nodes_of(state: State, where: Where) -> Iterator[Node]:
@@ -72,7 +73,7 @@ class Wants:
             max(sum(total.gpus.bit_count() for total in totals), 1),
         )
         for line in self._queue.lines.values():
-            possible = self.possible(line.where, line.shape, line.id[2])
+            possible = self.possible(line.where, line.shape, line.tier)
             if possible != line.possible:
                 for want in line.wants:
                     state.touched.job(want.job.id)
@@ -83,6 +84,8 @@ class Wants:
     def refresh(self, plan: Plan) -> float:
         """Gives the clock reading at which a want's rank will change."""
         state, queue, job = self._state, self._queue, plan.job
+        if not plan.wants and plan.is_content:
+            return inf
         stale, plan.wants = plan.wants, {}
         entering: list[tuple[Want, Key, float]] = []
         change = inf
@@ -191,6 +194,3 @@ class Wants:
         typical = self._queue.capacity[0] // max(len(self._state.nodes), 1)
         nodes = shape.demand.nodes if shape.demand else 1
         return max(cores_needed(shape), typical * max(nodes, shape.least * (shape.unit in _WHOLE)))
-
-
-_WHOLE = (Unit.NODE, Unit.SOCKET)

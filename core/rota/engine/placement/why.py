@@ -16,7 +16,7 @@ from rota.engine.placement.wants import nodes_of
 from rota.engine.room import EMPTY, Room
 from rota.engine.state import LiveJob, Node, State
 from rota.model.commands import Why
-from rota.model.states import JobState, NodeState, Wait
+from rota.model.states import RUNNABLE, JobState, NodeState, Wait
 from rota.model.units import plural
 
 
@@ -26,7 +26,7 @@ def explain(placer: Placer, job: LiveJob) -> Why:
         return Why(f"is a draft; `rota job submit {job.id}` queues it")
     if job.state in (JobState.SUBMITTED, JobState.VALIDATING):
         return Why("waits for the submission filter")
-    if plan is None or job.state not in (JobState.QUEUED, JobState.RUNNING):
+    if plan is None or job.state not in RUNNABLE:
         return Why(f"is {job.state}" if not job.reason else f"is {job.state}: {job.reason}")
     if plan.gate is Wait.HELD and (until := job.terms.hold_until):
         return Why(f"is held until {until.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC", until)
@@ -44,11 +44,9 @@ def explain(placer: Placer, job: LiveJob) -> Why:
     start = min(
         estimate(placer, each) for each in plan.wants.values() if each.demand == want.demand
     )
-    when = (
-        datetime.fromtimestamp(round(state.time + start - state.clock), UTC)
-        if start < inf
-        else None
-    )
+    if start == inf:
+        return Why(_blocked(placer, want))
+    when = datetime.fromtimestamp(round(state.time + start - state.clock), UTC)
     return Why(_blocked(placer, want), when)
 
 
@@ -70,9 +68,8 @@ def _blocked(placer: Placer, want: Want) -> str:
         return "needs a node, and none has joined the cluster"
     if want.parked:
         return never_fits(state, where, shape) or _out_of_service(state, want)
-    cap = (
-        f"{want.job.owner} past max_cores_per_user, which is {state.parameters.max_cores_per_user}"
-    )
+    owner = want.job.owner
+    cap = f"{owner} past max_cores_per_user, which is {state.parameters.max_cores_per_user}"
     if capped := capped_ahead(placer, want):
         behind = "" if capped.job is want.job else f"is behind job {capped.job.id}, which "
         return f"{behind}would take {cap}"
@@ -87,9 +84,7 @@ def _blocked(placer: Placer, want: Want) -> str:
         lack = shortage(state, where, shape, free, " free") + _after(placer, want)
         avoided = shape.demand and shape.demand.avoid
         return f"failed on {avoided}, so waits for another node: it {lack}" if avoided else lack
-    if sum(room.cores.bit_count() for room in found.rooms.values()) > placer.queue.allowance(
-        want.job.owner
-    ):
+    if found.cores > placer.queue.allowance(owner):
         return f"would take {cap}"
     for name in found.rooms:
         if (claim := placer.reservations.by_node.get(name)) and bid.binds(claim):
