@@ -4,7 +4,7 @@ import gc
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from pathlib import Path
 
@@ -20,12 +20,15 @@ from rota.model.specs import Job, Task
 from rota.simulate import read_trace, simulate
 
 STEPS = 2000
+FEW_SIZES = (None, "4GiB", "24GiB")
+ANY_SIZE = [f"{size}MiB" for size in range(100, 24_000)]
 
 
 class BusyCluster:
     """Twenty users' jobs of mixed widths, memory and limits. Each start brings a new job."""
 
-    def __init__(self, nodes: int, queued: int) -> None:
+    def __init__(self, nodes: int, queued: int, memories: Sequence = FEW_SIZES) -> None:
+        self._memories = memories
         self._rng, self._clock = random.Random(1), 0.0
         self._ends: list[tuple[float, str, int]] = []
         self._leader = leader = Leader(State(), "bench", "admin", Now(0, 0))
@@ -40,7 +43,7 @@ class BusyCluster:
     def _refill(self) -> None:
         for _ in range(self._owed):
             choose = self._rng.choice
-            keys = {"cores": choose([1, 1, 2, 4, 8, 16]), "memory": choose([None, "4GiB", "24GiB"])}
+            keys = {"cores": choose([1, 1, 2, 4, 8, 16]), "memory": choose(self._memories)}
             job = Job(tasks=[Task("work", time=f"{self._rng.randint(1, 600)}m", **keys)])
             self._leader.command(f"user{self._rng.randrange(20)}", QueueJobs([job]))
         self._owed = 0
@@ -79,6 +82,10 @@ def cost_of_one_end() -> Iterator[Row]:
     took = in_turns({"small": small.microseconds_per_end, "large": large.microseconds_per_end})
     name = "One task's end: 100,000 jobs, 5,000 nodes"
     yield Row(name, took["large"], "100 jobs, 50 nodes", took["small"], "µs", at_most=3)
+    small, large = BusyCluster(50, 1000, ANY_SIZE), BusyCluster(50, 30_000, ANY_SIZE)
+    took = in_turns({"small": small.microseconds_per_end, "large": large.microseconds_per_end}, 1)
+    name = "The same, 30,000 jobs of any memory size"
+    yield Row(name, took["large"], "1,000 jobs", took["small"], "µs", at_most=2)
 
 
 def schedules() -> Iterator[Row]:

@@ -2,9 +2,11 @@
 
 import pytest
 
+from rota.engine.placement.queue import LINES_IN_VIEW
 from rota.model import commands as c
 from rota.model.errors import Conflict
 from rota.model.reports import Outcome
+from rota.model.specs import Job
 from tests.engine.world import EPOCH_TIME, World, task
 
 
@@ -89,6 +91,19 @@ def test_a_blocked_job_reserves_and_only_what_ends_in_time_backfills():
     world.finish(short)
     world.finish(blocker)
     assert world.job(wide) == "running"
+
+
+def test_the_first_and_the_smallest_backfill_among_very_many_different_requests():
+    world = World(n1=8)
+    world.set(policy="easy")
+    world.submit(task(cores=2, time="5m"))
+    head, first = task(cores=8), task(memory="9GiB", time="1m")
+    crowd = [task(memory=f"{1000 + size}MiB", time="1h") for size in range(3 * LINES_IN_VIEW)]
+    smallest = task(memory="1MiB", time="1m")
+    ids = world.send(c.QueueJobs([Job(tasks=[each]) for each in (head, first, *crowd, smallest)]))
+    assert [job for job in ids if world.job(job) == "running"] == [ids[1], ids[-1]]
+    world.drain()
+    assert {world.job(job) for job in ids} == {"finished"}
 
 
 def test_a_backfilled_job_cannot_extend_its_limit_into_a_reservation():

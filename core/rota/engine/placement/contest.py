@@ -175,7 +175,7 @@ class Contest:
         else:
             self._reserve(bid)
         if self.index.free_cores and self.state.parameters.policy is not Policy.FCFS:
-            for line in pool.lines.values():
+            for line in self.queue.in_view(pool):
                 self._enter_backfill(line)
 
     def _reopen(self, claim: Claim) -> None:

@@ -145,7 +145,7 @@ class Holding:
             if head is None or head.job.id == share.job or queue.rank(head) > rank:
                 continue
             room = node.free + share.room
-            for line in pool.lines.values():
+            for line in queue.in_view(pool):
                 if line.tier <= rank[0] and _could_use(line, node, room):
                     wants = (each[0][2] for each in line.by_user.values())
                     allowed = filter(queue.is_within_cap, wants)

@@ -6,7 +6,7 @@ nodes and scarce resources. Each pool has its own head, so one that waits holds 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from math import inf
 
 from sortedcontainers import SortedList
@@ -14,6 +14,9 @@ from sortedcontainers import SortedList
 from rota.engine.placement.needs import Demand, Shape, Where, fewest_cores
 from rota.engine.placement.ranking import Key, Rank, Standing, rank_of
 from rota.engine.state import LiveJob, State
+
+LINES_IN_VIEW = 128
+"""Only this many of a pool's lines compete for what its head cannot use, which bounds a pass."""
 
 LineId = tuple[Where, Shape, int, bool]  # with its wants' tier, and whether they are for growth
 PoolId = tuple[object, ...]
@@ -43,6 +46,7 @@ class Line:
     shortest_s: float = inf  # no want here is shorter
     # At this tick of the node index, nothing with this limit or a longer one had a place.
     failed: tuple[int, float] | None = None
+    size: tuple[int, int, int] = (0, 0, 0)  # memory and cores, and a number that breaks ties
 
 
 @dataclass(eq=False, slots=True)
@@ -51,6 +55,7 @@ class Pool:
     pins: frozenset[str]  # if any, only these nodes matter to it
     lines: dict[LineId, Line] = field(default_factory=dict)
     by_user: "dict[str, SortedList[tuple[Key, Want]]]" = field(default_factory=dict)
+    by_size: "SortedList[tuple[tuple[int, int, int], Line]]" = field(default_factory=SortedList)
     # This head found nothing to reserve, and will not until another claim has been dropped.
     unreserved: tuple[Want, int] | None = None
 
@@ -65,7 +70,7 @@ class Queue:
         self.changed: dict[Pool, None] = {}
         self.queued: dict[str, int] = {}  # wants in pools, by user
         self._served: dict[str, tuple[float, int]] = {}
-        self._turns = count(1)
+        self._turns, self._line_numbers = count(1), count()
         self.capacity = (1, 1)  # the cores and GPUs of all nodes
 
     def line(self, where: Where, shape: Shape, key: Key, possible: bool) -> Line:
@@ -76,7 +81,10 @@ class Queue:
             pool = self._pool(where, shape)
             cores = fewest_cores(self._state, where, shape)
             line = Line(line_id, where, shape, key.tier, pool, possible, cores)
+            memory = shape.demand.part.memory if shape.demand else 0
+            line.size = (memory, cores, next(self._line_numbers))
             self.lines[line_id] = pool.lines[line_id] = line
+            pool.by_size.add((line.size, line))
         return line
 
     def _pool(self, where: Where, shape: Shape) -> Pool:
@@ -131,6 +139,7 @@ class Queue:
         if line.wants or self.lines.pop(line.id, None) is None:
             return
         del pool.lines[line.id]
+        pool.by_size.remove((line.size, line))
         if not pool.lines:
             del self._pools[pool.id]
             for index in self._indexes(pool):
@@ -156,6 +165,15 @@ class Queue:
         firsts = [each[0][1] for each in pool.by_user.values()]
         firsts = list(filter(self.is_within_cap, firsts))
         return firsts[0] if len(firsts) == 1 else min(firsts, key=self.rank, default=None)
+
+    def in_view(self, pool: Pool) -> Iterable[Line]:
+        """Of too many lines: those that rank first, and the smallest, which fit most often."""
+        if len(pool.lines) <= LINES_IN_VIEW:
+            return pool.lines.values()
+        half = LINES_IN_VIEW // 2
+        users = sorted(pool.by_user.values(), key=lambda wants: self.rank(wants[0][1]))[:half]
+        first = (want.line for wants in users for _, want in islice(wants, half // len(users)))
+        return dict.fromkeys([*first, *(line for _, line in islice(pool.by_size, half))])
 
     def allowance(self, user: str) -> float:
         """How many more cores a user may hold."""
