@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rota.model.errors import Invalid
+from rota.model.errors import Invalid, Unreachable
 from rota.model.units import parse_duration
-from rota.settings import Home
+from rota.settings import Access, Home
 from rota_cli.display.text import say
 
 if TYPE_CHECKING:
@@ -38,3 +38,10 @@ def connect(following: bool = False) -> "Cluster":
 
     logging.getLogger(channel.__name__).handlers = [Notes()]
     return click.get_current_context().with_resource(Cluster.connect(home, timeout=timeout))
+
+
+def own_access() -> Access:
+    """What `connect` has connected with."""
+    if access := Home.find().user_access():
+        return access
+    raise Unreachable("the local cluster has just stopped; try again")

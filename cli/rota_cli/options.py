@@ -1,7 +1,7 @@
 """The arguments and options that many commands share, and how their text becomes values."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, time, timedelta
 from typing import Any, TypeVar
 
@@ -77,6 +77,16 @@ def words(values: Iterable[str]) -> list[str]:
     return [word.strip() for value in values for word in value.split(",") if word.strip()]
 
 
+def known_words(values: Iterable[str], known: Sequence[str], what: str) -> list[str]:
+    """`words` in lower case, of which each must be known."""
+    chosen = words(value.lower() for value in values)
+    for word in chosen:
+        if word not in known:
+            hint = suggestion(word, known) or f"; use {', '.join(known)}"
+            raise click.BadParameter(f"{quoted(word)} is not {what}{hint}")
+    return chosen
+
+
 def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name or not equals:
@@ -123,20 +133,11 @@ requeuing = together(
 
 def state_option(states: Iterable[str]) -> Callable[[F], F]:
     known = list(map(str, states))
-
-    def check(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
-        chosen = words(value.lower() for value in values)
-        for state in chosen:
-            if state not in known:
-                hint = suggestion(state, known) or f"; use {', '.join(known)}"
-                raise click.BadParameter(f"{quoted(state)} is not a state{hint}")
-        return chosen
-
     return click.option(
         "--state",
         multiple=True,
         metavar="STATE,...",
-        callback=check,
+        callback=lambda _, __, values: known_words(values, known, "a state"),
         shell_complete=lambda _, __, start: [state for state in known if state.startswith(start)],
         help="Only those in these states.",
     )

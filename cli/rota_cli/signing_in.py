@@ -16,7 +16,7 @@ import uvloop
 from rota.model.errors import Conflict, Invalid, Unreachable, quoted
 from rota.model.requests import Reply
 from rota.settings import Access, Home, write_private
-from rota_cli.connection import connect
+from rota_cli.connection import connect, own_access
 from rota_cli.display.text import say
 from rota_projections.web import PORT
 from rota_projections.web.guard import is_loopback
@@ -64,9 +64,7 @@ def serve_privately(port: int | None, lifetime_s: float, browser: bool) -> None:
 def _access() -> Access:
     """The user's own. A local cluster starts if need be, and stays up while the command runs."""
     connect()
-    if access := Home.find().user_access():
-        return access
-    raise Unreachable("the cluster has stopped; start it with `rota up`")
+    return own_access()
 
 
 def _show(url: str, ticket: str, browser: bool) -> None:

@@ -24,6 +24,15 @@ _HEADER_BYTES = 64 * 1024  # tarfile would read a header of any size into memory
 _PATH_CHARS = 4096
 _DEPTH = 100
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_DAMAGE = (
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+)
 
 
 class Entry(NamedTuple):
@@ -106,15 +115,12 @@ def unpack(source: io.BufferedIOBase | IO[bytes], folder: str, written: dict[str
                 if len(archive.pax_headers) > 100:  # these add up from member to member
                     raise tarfile.ReadError("it has too many headers")
                 archive.members.clear()  # type: ignore[attr-defined]
-    except (Invalid, gzip.BadGzipFile, *_DAMAGE) as error:
-        if isinstance(error, Invalid):
-            raise
+    except Invalid:  # which is a ValueError too
+        raise
+    except _DAMAGE as error:
         raise Invalid(f"the archive is damaged: {error}") from None
     finally:
         os.close(root)
-
-
-_DAMAGE = (tarfile.TarError, zlib.error, EOFError, ValueError, OverflowError, RecursionError)
 
 
 class _Tally:

@@ -42,7 +42,7 @@ def revoke(user: str, name: str) -> None:
 
 
 @account.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.json_option
 def list_(as_json: bool) -> None:
     """List your grants, or as an admin or an auditor everyone's."""
     print_listing([connect().list_grants()], _COLUMNS, as_json)

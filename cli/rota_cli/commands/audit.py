@@ -1,21 +1,20 @@
 """`rota audit`: what the log knows."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from rota.model.errors import quoted, suggestion
 from rota.model.units import format_size
 from rota.model.upkeep import Progress
 from rota.model.views import EventView
 from rota_cli import options
 from rota_cli.connection import connect
 from rota_cli.display.tables import Columns, print_json_lines, print_listing
-from rota_cli.display.text import escaped, is_terminal, say
+from rota_cli.display.text import ERASE_LINE, escaped, is_terminal, say
 
 _COLUMNS: Columns[EventView] = {
     "POSITION": lambda event: event.position,
@@ -65,7 +64,7 @@ def events(
     """
     if follow and (at is not None or filters["until"] or folder):
         raise click.UsageError("--follow has no end, so it takes no --at, --until or --archive")
-    wanted = _known_types(options.words(types))
+    wanted = _known_types(types)
     if folder:
         from rota.model.queries import Events
         from rota_projections.upkeep.offline import history
@@ -82,7 +81,7 @@ def events(
             cluster.get_node(filters["node"])
     last = None if at is None else cluster.get_status(at=at).position
 
-    def pages() -> Any:
+    def pages() -> Iterator[list[EventView]]:
         for batch in cluster.list_events(type=wanted, follow=follow, **filters).batches():
             if last is not None and batch.position >= last:
                 yield [event for event in batch.rows if event.position <= last]
@@ -172,7 +171,7 @@ def _show(replicas: Sequence[Progress]) -> None:
     if is_terminal(sys.stderr):
         working = [each for each in replicas if not each.done and each.end]
         line = ", ".join(f"{each.position:,} of {each.end:,}" for each in working[:3])
-        click.echo(f"\r\x1b[K{line and f'at record {line}'}", err=True, nl=False)
+        click.echo(f"{ERASE_LINE}{line and f'at record {line}'}", err=True, nl=False)
 
 
 def _present(outcomes: Sequence[Progress]) -> list[Progress]:
@@ -191,12 +190,8 @@ def _tell(outcomes: Sequence[Progress], as_json: bool, *lines: str) -> None:
         click.echo("\n".join(map(escaped, lines)))
 
 
-def _known_types(types: list[str]) -> list[str]:
+def _known_types(types: Sequence[str]) -> list[str]:
     from rota.model.events import Event
 
     known = [kind.__struct_config__.tag for kind in get_args(Event)]
-    for name in types:
-        if name not in known:
-            hint = suggestion(name, known) or f"; use {', '.join(known)}"
-            raise click.UsageError(f"{quoted(name)} is not a type of event{hint}")
-    return types
+    return options.known_words(types, known, "a type of event")

@@ -38,8 +38,7 @@ def exec(
     """Run a command now on every node, outside the queue. For admins.
 
     It starts in the home directory, and each line of output starts with its node's name.
-    Ctrl-C stops the command everywhere. The exit status is
-    1 unless it succeeded on all nodes.
+    Ctrl-C stops the command everywhere. The exit status is 1 unless it succeeded on all nodes.
 
     \b
     rota exec -- uptime

@@ -38,7 +38,7 @@ def set_(name: str, value: str | None) -> None:
 
 
 @secret.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.json_option
 def list_(as_json: bool) -> None:
     """List the names of your secrets."""
     print_listing([[{"name": name} for name in connect().list_secrets()]], _COLUMNS, as_json)

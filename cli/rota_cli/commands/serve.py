@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from rota.model.errors import NotFound
 from rota.model.ids import check_name
 from rota.settings import Access, Home
 from rota_cli.display.text import say
-from rota_cli.local.layout import Layout, NodeFolder
+from rota_cli.local.layout import Layout, NodeFolder, head_layout
 from rota_cli.options import Parsed, Verbs
 from rota_projections.web import PORT as WEB_PORT
 
@@ -143,11 +142,12 @@ def node(name: str, detach: bool) -> None:
 def _layout() -> Layout:
     """A head's if this is one, else the local cluster's."""
     home = Home.find()
-    return Layout(Home(home.head) if home.is_remote else home)
+    return head_layout(home) if home.is_remote else Layout(home)
 
 
 def _service_access(layout: Layout) -> Access:
-    return replace(Access.load(_existing(layout.service_access)), archive=str(layout.archive))
+    _existing(layout.service_access)
+    return layout.load_service_access()
 
 
 def _existing(path: Path) -> Path:

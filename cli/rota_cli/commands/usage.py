@@ -10,7 +10,6 @@ import click
 import msgspec
 
 from rota.model.accounting import Grouping, UsageRow, parse_zone
-from rota.model.errors import quoted, suggestion
 from rota.model.units import format_duration, format_size
 from rota_cli import options
 from rota_cli.connection import connect
@@ -56,20 +55,13 @@ def usage(by: Sequence[str], zone: str, as_csv: bool, as_json: bool, **filters: 
     """
     if as_csv and as_json:
         raise click.UsageError("choose one of --csv and --json")
-    groups = [_grouping(word) for word in options.words(by)]
+    known = list(map(str, Grouping))
+    groups = list(map(Grouping, options.known_words(by, known, "a way to group a report")))
     pages = pages_of(connect().list_usage(groups, zone=zone, **filters))
     if as_csv:
         _print_csv(pages)
     else:
         print_listing(pages, {**_headings(groups, zone), **_FIGURES}, as_json)
-
-
-def _grouping(word: str) -> Grouping:
-    try:
-        return Grouping(word.lower())
-    except ValueError:
-        hint = suggestion(word, map(str, Grouping)) or f"; use {', '.join(Grouping)}"
-        raise click.UsageError(f"a report cannot be by {quoted(word)}{hint}") from None
 
 
 def _headings(groups: Sequence[Grouping], zone: str) -> Columns[UsageRow]:

@@ -12,7 +12,7 @@ from rota.model.errors import Conflict, Forbidden
 from rota.model.units import format_duration
 from rota.model.views import JobView
 from rota_cli.display.summaries import ended_tasks, live_tasks, why_text
-from rota_cli.display.text import clipped, escaped, is_terminal, say, width
+from rota_cli.display.text import ERASE_LINE, clipped, escaped, is_terminal, say, width
 
 if TYPE_CHECKING:
     from rota.client.cluster import Cluster
@@ -46,7 +46,7 @@ class Progress:
     def make_way(self) -> None:
         if self._drawn:
             self._drawn = False
-            click.echo("\r\x1b[K", err=True, nl=False)
+            click.echo(ERASE_LINE, err=True, nl=False)
 
     def update(self, job: JobView, line_is_free: bool = True) -> None:
         if job.state.ended or not line_is_free:

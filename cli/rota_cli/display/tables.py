@@ -4,12 +4,15 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
 
 from rota_cli.display.text import clipped, coloured, is_terminal, shown, width, write_all
+
+if TYPE_CHECKING:
+    from rota.client.rows import Rows
 
 Row = TypeVar("Row")
 Columns = Mapping[str, Callable[[Row], object]]
@@ -48,7 +51,7 @@ def print_record(fields: Mapping[str, Any]) -> None:
         click.echo(f"{name:{margin}}{coloured(text) if name == 'state' and _in_colour() else text}")
 
 
-def pages_of(rows: Any) -> Iterable[Any]:
+def pages_of(rows: "Rows[Row]") -> Iterable[list[Row]]:
     return (batch.rows for batch in rows.batches())
 
 

@@ -8,6 +8,8 @@ from typing import TextIO
 
 import click
 
+ERASE_LINE = "\r\x1b[K"
+
 _COLOURS = {
     **dict.fromkeys(("finished", "online", "healthy"), "green"),
     **dict.fromkeys(("running", "task_running"), "cyan"),
@@ -70,7 +72,7 @@ def command_line(command: str | Sequence[str] | None) -> str:
 def say(message: str) -> None:
     """Tells the user something, on standard error."""
     lines = "\n".join(map(escaped, message.split("\n")))
-    erase = "\r\x1b[K" if is_terminal(sys.stderr) else ""  # a progress bar may be there
+    erase = ERASE_LINE if is_terminal(sys.stderr) else ""  # a progress bar may be there
     click.echo(f"{erase}rota: {lines}", err=True)
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota.model.errors import Invalid
 from rota.model.units import plural
-from rota.settings import Home, write_private
+from rota.settings import Access, Home, write_private
 
 
 class Plan(Struct, frozen=True):
@@ -72,6 +73,9 @@ class Layout:
         """With those that are left from a larger plan."""
         return [NodeFolder(path) for path in sorted(self._nodes.glob("n*"))]
 
+    def load_service_access(self) -> Access:
+        return replace(Access.load(self.service_access), archive=str(self.archive))
+
     def load_plan(self) -> Plan | None:
         try:
             return msgspec.json.decode(self._plan.read_bytes(), type=Plan)
@@ -82,3 +86,8 @@ class Layout:
 
     def save_plan(self, plan: Plan) -> None:
         write_private(self._plan, msgspec.json.encode(plan))
+
+
+def head_layout(home: Home) -> Layout:
+    """A head has a folder to itself, so that a local cluster's data beside it is left alone."""
+    return Layout(Home(home.head))

@@ -11,7 +11,7 @@ from msgspec import Struct
 from rota.bus.credentials import Authority
 from rota.settings import Access, Party, write_private
 from rota_cli.local.broker_config import BrokerConfig, free_port
-from rota_cli.local.layout import Layout, Plan
+from rota_cli.local.layout import Layout, NodeFolder, Plan
 from rota_nodeagent.config import NodeConfig
 
 
@@ -48,10 +48,14 @@ def provision(layout: Layout, plan: Plan) -> Provisions:
     for name, config in zip(plan.node_names, node_configs(plan), strict=True):
         node = layout.node(name)
         authority.access(Party.NODE, name, servers).save(node.access)
-        write_private(node.config, tomli_w.dumps(msgspec.to_builtins(config)).encode())
+        save_config(node, config)
     layout.save_plan(plan)
     admin = authority.access(Party.USER, plan.admin, servers)
     return Provisions(admin, service, authority.system_access(servers))
+
+
+def save_config(node: NodeFolder, config: NodeConfig) -> None:
+    write_private(node.config, tomli_w.dumps(msgspec.to_builtins(config)).encode())
 
 
 def node_configs(plan: Plan) -> list[NodeConfig]:

@@ -29,9 +29,9 @@ from rota.settings import HEAD_FILE, Access, Home, Party
 from rota_cli.display.text import say
 from rota_cli.local.broker_binary import ensure_server
 from rota_cli.local.broker_config import BrokerConfig, free_port
-from rota_cli.local.layout import Layout
+from rota_cli.local.layout import Layout, head_layout
 from rota_cli.local.lifeline import start_tied
-from rota_cli.setup.heads import Head, head_layout
+from rota_cli.setup.heads import Head
 
 _KEPT = (HEAD_FILE, "keys", "archive")
 _NOT_KEPT = {streams.SNAPSHOTS, streams.HEADS}  # a cache, and a list of heads that will be gone
@@ -44,7 +44,7 @@ def back_up(home: Home, target: Path) -> int:
     if not home.has_head:
         raise NotFound(f"{home.path} holds no head; run this where `rota init` was run")
     layout = head_layout(home)
-    access = replace(Access.load(layout.service_access), archive=str(layout.archive))
+    access = layout.load_service_access()
     with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
         copies = Path(scratch, _STREAMS)
         copies.mkdir()

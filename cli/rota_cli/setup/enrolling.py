@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
-import tomli_w
 
 from rota.bus import subjects
 from rota.bus.connection import Bus
@@ -17,6 +16,7 @@ from rota.model.errors import Busy, Conflict, Unreachable
 from rota.model.requests import Reply
 from rota.settings import Access, Home, Party, write_private
 from rota_cli.local.layout import NodeFolder
+from rota_cli.local.provisioning import save_config
 from rota_cli.setup.tokens import Token
 from rota_nodeagent.config import NodeConfig
 
@@ -59,7 +59,7 @@ def join_node(home: Home, token: Token, name: str, config: NodeConfig) -> Grant:
         key_file.unlink()
         key = Key.kept_at(key_file)
         grant = _enrol(home, token, Enrol(key.public, name, hardware))
-    write_private(node.config, tomli_w.dumps(msgspec.to_builtins(config)).encode())
+    save_config(node, config)
     _keep(node.path, token, name, Party.NODE, grant.jwt, key).save(node.access)
     return grant
 

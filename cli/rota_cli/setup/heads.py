@@ -12,7 +12,7 @@ from rota.model.bounded import Name
 from rota.model.errors import Conflict, Invalid
 from rota.settings import HEAD_FILE, Access, Home, Party, write_private
 from rota_cli.local.broker_config import BrokerConfig, Membership
-from rota_cli.local.layout import Layout
+from rota_cli.local.layout import head_layout
 from rota_cli.setup.addresses import Address
 
 _SHARED_KEYS = ("operator.nk", *(f"{account}.nk" for account in Account), "ca.key", "ca.pem")
@@ -44,11 +44,6 @@ class _Secret(Struct, frozen=True):
 
     first: Head
     keys: dict[str, str]
-
-
-def head_layout(home: Home) -> Layout:
-    """A head has a folder to itself, so that a local cluster's data beside it is left alone."""
-    return Layout(Home(home.head))
 
 
 def provision_head(home: Home, head: Head) -> None:

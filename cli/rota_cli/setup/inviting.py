@@ -7,10 +7,11 @@ import click
 
 from rota.bus.credentials import Key, write_creds
 from rota.model.enrolment import AddKey, GetGrant
-from rota.model.errors import Conflict, Forbidden, Unreachable
+from rota.model.errors import Conflict, Forbidden
 from rota.model.states import Role
 from rota.model.units import format_duration
-from rota.settings import Access, Home, write_private
+from rota.settings import Access, write_private
+from rota_cli.connection import own_access
 from rota_cli.display.text import say
 from rota_cli.setup.tokens import make_token
 
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
 
 
 def invite_nodes(cluster: "Cluster", lifetime_s: float, approve: bool) -> None:
-    token = make_token(cluster, _own_access(), lifetime_s, approve=approve)
+    token = make_token(cluster, own_access(), lifetime_s, approve=approve)
     then = "it takes work at once" if approve else "then, here: rota node approve --all"
     say(f"run this on each node, within {format_duration(lifetime_s)}; {then}")
     click.echo(f"rota join {token}")
 
 
 def invite_user(cluster: "Cluster", user: str, lifetime_s: float) -> None:
-    token = make_token(cluster, _own_access(), lifetime_s, user=user)
+    token = make_token(cluster, own_access(), lifetime_s, user=user)
     where = "" if token.ca else " on this machine"
     say(f"{user} runs this{where}; it works once, within {format_duration(lifetime_s)}")
     click.echo(f"rota login {token}")
@@ -34,7 +35,7 @@ def invite_user(cluster: "Cluster", user: str, lifetime_s: float) -> None:
 
 def write_user_files(cluster: "Cluster", user: str | None, folder: Path) -> Access:
     """An admin gets a new key for any user. Anyone else gets a copy of their own."""
-    own, caller = _own_access(), cluster.get_identity()
+    own, caller = own_access(), cluster.get_identity()
     user = user or caller.user
     creds, ca = folder.absolute() / f"{user}.creds", folder.absolute() / f"{user}.ca.pem"
     if creds.exists():
@@ -50,9 +51,3 @@ def write_user_files(cluster: "Cluster", user: str | None, folder: Path) -> Acce
     if own.ca:
         write_private(ca, Path(own.ca).read_bytes())
     return Access(own.servers, user, str(creds), str(ca) if own.ca else None)
-
-
-def _own_access() -> Access:
-    if access := Home.find().user_access():
-        return access
-    raise Unreachable("the local cluster has just stopped; try again")
