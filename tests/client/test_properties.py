@@ -11,12 +11,12 @@ import psutil
 import pytest
 
 from rota import CoreState, Job, JobOrderBy, Task, TaskState
-from rota.bus.credentials import Authority
 from rota.settings import Party
 from rota_cli.local.layout import Layout
 from rota_cli.local.lifeline import start_tied
 from rota_cli.local.provisioning import login_name, user_name
 from tests.client.leftovers import cancel_all
+from tests.support.accounts import access_of
 from tests.support.waiting import until
 
 FOREVER = ["sleep", "600"]
@@ -37,8 +37,7 @@ def joined(cluster):
     """n3 as it was on joining. It has more cores and less memory than n1 and n2."""
     layout = Layout(cluster.home)
     node = layout.node("n3")
-    servers = cluster.home.user_access().servers
-    Authority(layout.keys).access(Party.NODE, "n3", servers).save(node.access)
+    access_of(cluster, Party.NODE, "n3").save(node.access)
     node.config.write_text(f'{N3}owner = "{user_name(login_name())}"')
     command = ["env", f"ROTA_HOME={cluster.home.path}", *cluster.command, "serve", "agent"]
     with layout.log("n3").open("wb") as log:

@@ -1,10 +1,14 @@
 """Homes that stand for the machines of a shared cluster, all on loopback."""
 
+import asyncio
 import json
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
+import pytest
+
+from rota.bus.connection import Bus
 from rota.model.errors import Unreachable
 from rota_cli.local.broker_config import LOOPBACK, free_port
 from tests.support.cluster import LocalCluster
@@ -20,6 +24,11 @@ def free_addresses(count):
             socket.create_server((LOOPBACK, port + 1)).close()
             ports.add(port)
     return [f"{LOOPBACK}:{port}" for port in sorted(ports)]
+
+
+def assert_refused(access):
+    with pytest.raises(Unreachable, match="refused the credentials"):
+        asyncio.run(Bus.connect(access))
 
 
 class Machine(LocalCluster):

@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from rota import Cluster, Job, Task
-from rota.bus.connection import Bus
 from rota.bus.credentials import Key, write_creds
 from rota.model.errors import Forbidden, Unreachable
 from rota.settings import Access, Party
@@ -16,14 +15,9 @@ from rota_cli.local.layout import NodeFolder
 from rota_cli.setup.certificates import certify_head
 from rota_cli.setup.tokens import Token
 from tests.bus.test_permissions import OTHERS, PRIVILEGED, UNREADABLE
-from tests.setup.machines import free_addresses
+from tests.setup.machines import assert_refused, free_addresses
 from tests.support.broker import connected
 from tests.support.waiting import eventually, synchronous, until
-
-
-def assert_refused(access):
-    with pytest.raises(Unreachable, match="refused the credentials"):
-        asyncio.run(Bus.connect(access))
 
 
 def copy_of(access, folder):

@@ -13,8 +13,7 @@ from rota.model.errors import Conflict
 from rota.settings import Home
 from rota_cli.setup import stations, systemd
 from rota_cli.setup.addresses import Address
-from tests.setup.machines import free_addresses
-from tests.setup.test_members import assert_refused
+from tests.setup.machines import assert_refused, free_addresses
 from tests.support.waiting import until
 
 
