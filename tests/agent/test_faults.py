@@ -239,7 +239,8 @@ def test_tasks_keep_the_usual_limit_on_descriptors(start_node):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
+def mounted_disk(tmp_path):
+    """Unlike `small_disk`, it has a path that survives being resolved, as a spool's is."""
     disk = tmp_path / "disk"
     disk.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "rota-test", disk]
@@ -249,13 +250,13 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_spool_loses_no_result_says_why_and_recovers(small_disk, start_node):
-    node = start_node(spool=small_disk / "spool")
+def test_a_full_spool_loses_no_result_says_why_and_recovers(mounted_disk, start_node):
+    node = start_node(spool=mounted_disk / "spool")
     quiet = node.launch("echo $$ > quiet; until [ -e go ]; do sleep 0.01; done", cores=(0,))
     loud = node.launch(GATED.format(name="loud"), cores=(1,))
     node.process_of("quiet"), node.process_of("loud")
     with pytest.raises(OSError, match="No space"):
-        (small_disk / "filler").write_bytes(bytes(3 << 20))
+        (mounted_disk / "filler").write_bytes(bytes(3 << 20))
 
     refused = node.run("touch ran", cores=(2,))
     assert refused.outcome is Outcome.RETURNED and not (node.folder / "ran").exists()
@@ -265,6 +266,6 @@ def test_a_full_spool_loses_no_result_says_why_and_recovers(small_disk, start_no
     assert node.result(loud).exit_code == 141
     assert "could not store its output: No space left" in node.result(loud).detail
 
-    (small_disk / "filler").unlink()
+    (mounted_disk / "filler").unlink()
     node.heartbeat(lambda heartbeat: not heartbeat.trouble)
     assert node.printed("echo again", cores=(2,)) == "again\n"

@@ -117,9 +117,7 @@ def test_credentials_need_a_grant_a_job_at_rest_and_a_clear_choice():
     with pytest.raises(Invalid, match="admin, x"):
         world.send(accounts.SetJobCredentialsFromCache(draft))
     world.send(accounts.SetJobCredentialsFromCache(draft, "x"))
-    assert (world.state.jobs[draft].terms.run_as, world.state.jobs[draft].terms.secrets) == (
-        "x",
-        (),
-    )
+    terms = world.state.jobs[draft].terms
+    assert (terms.run_as, terms.secrets) == ("x", ())
     world.send(accounts.DeleteCachedCredentials("unknown"))
     assert "password" not in repr(world.records)

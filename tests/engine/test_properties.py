@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rota.model.events import Reserved
+from rota.model.events import AttemptsDispatched, Reserved
 from tests.engine.chance import idling, play
 from tests.engine.world import EPOCH_TIME, World, task
 
@@ -43,7 +43,7 @@ def test_no_reservation_is_delayed_by_backfill(seed, policy):
 
     def check():
         for event in world.events[seen[0] :]:
-            if type(event).__name__ == "AttemptsDispatched" and event.job in promised:
+            if isinstance(event, AttemptsDispatched) and event.job in promised:
                 kept.append(EPOCH_TIME + world.clock <= promised.pop(event.job) + 1)
             elif isinstance(event, Reserved) and event.start_time:
                 promised[event.job] = min(promised.get(event.job, 1e12), event.start_time)

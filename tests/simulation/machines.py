@@ -53,12 +53,9 @@ class Machine:
         """The janitor may have deleted what the log has, or may not have got round to it."""
         if (agent := self.agent) and self.world.rng.random() < 0.8:
             for shepherd in self.shepherds.values():
-                heard, unheard = (
-                    shepherd.journal[: shepherd.read],
-                    shepherd.journal[shepherd.read :],
-                )
+                heard = shepherd.journal[: shepherd.read]
                 kept = [entry for entry in heard if agent.node.holds(_serial_of(entry))]
-                shepherd.journal = kept + unheard
+                shepherd.journal[: shepherd.read] = kept
         self.agent = None
 
     def kill_shepherd(self, shepherd):
