@@ -27,8 +27,9 @@ from rota_projections.outputs import Outputs
 from rota_projections.store.file import Damaged, DatabaseFile
 from rota_projections.store.schema import Schema
 
-_COMMIT_S = 0.25
-_COMMIT_SHARE = 0.1  # of the time at most, however much live work each commit has to save
+_FLUSH_S = 0.25
+_COMMIT_SHARE = 0.03  # of the time at most, since each commit saves all live attempts anew
+_UNCOMMITTED_S = 10.0  # at most, whatever the share: a crash costs that much folding
 _SLICE_S = 0.005  # of work, between turns of the event loop
 _SHIPMENT = msgspec.json.Decoder(Shipment)
 
@@ -127,15 +128,16 @@ class Follower:
             await self._news.wait([ANY_RECORD], asyncio.get_running_loop().time() + 60)
 
     async def _commit_often(self) -> None:
-        took_s = 0.0
+        due = 0.0
         while True:
-            await asyncio.sleep(max(_COMMIT_S, min(took_s / _COMMIT_SHARE, 8 * _COMMIT_S)))
+            await asyncio.sleep(_FLUSH_S)
             if self.failure.done():
                 return
-            began = perf_counter()
             self.file.check()
-            self.commit()
-            took_s = perf_counter() - began
+            self.ledger.tables.flush()
+            if (began := perf_counter()) >= due:
+                self.commit()
+                due = began + min((perf_counter() - began) / _COMMIT_SHARE, _UNCOMMITTED_S)
 
 
 def _outputs_in(data: bytes) -> list[Output]:

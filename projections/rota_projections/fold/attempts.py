@@ -89,6 +89,7 @@ def on_attempts_ended(ledger: Ledger, event: AttemptsEnded) -> None:
     memory, earliest = 0, position
     cores: set[int] = set()
     meter = meter_of(ledger, job.row)
+    ran, busy_s, peak = meter.attempts, meter.busy_s, meter.memory
     for result in event.results:
         attempt = of_node.pop(result.serial)
         ordinal = attempt.ordinal
@@ -102,10 +103,10 @@ def on_attempts_ended(ledger: Ledger, event: AttemptsEnded) -> None:
         kernel_s += result.kernel_s
         memory += result.memory
         if result.outcome is not _RETURNED:
-            meter.attempts += 1
-            meter.busy_s += result.run_s * (len(attempt.cores) or 1)
-            if result.memory > meter.memory:
-                meter.memory = result.memory
+            ran += 1
+            busy_s += result.run_s * (len(attempt.cores) or 1)
+            if result.memory > peak:
+                peak = result.memory
         cores.update(attempt.cores)
         if attempt.dispatched < earliest:
             earliest = attempt.dispatched
@@ -113,7 +114,7 @@ def on_attempts_ended(ledger: Ledger, event: AttemptsEnded) -> None:
             _drop_sample(job, node, result)
         if attempt.others:
             _leave_seats(ledger, attempt, event.new)
-            meter.busy_s += result.run_s * sum(len(seat.cores) for seat in attempt.others)
+            busy_s += result.run_s * sum(len(seat.cores) for seat in attempt.others)
         if final:
             add((job_id, state, task, ordinal, position, node_id, pack(attempt)))
         else:
@@ -122,6 +123,7 @@ def on_attempts_ended(ledger: Ledger, event: AttemptsEnded) -> None:
 
     sweep = count(ledger, job, task, event.old, event.new, len(event.results))
     _add_usage(job, sweep, user_s, kernel_s, memory)
+    meter.attempts, meter.busy_s, meter.memory = ran, busy_s, peak
     meter.cpu_s += user_s + kernel_s
     ending = pack(Ending(task, event.new, event.ordinals))
     lowest = min(event.ordinals)

@@ -1,8 +1,10 @@
 """Nodes, what jobs hold and reserve on them, and the standing that this gives each core."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from operator import add
+from functools import lru_cache
+from itertools import groupby
+from operator import add, sub
 
 from rota.model.events import (
     AllocationChanged,
@@ -74,12 +76,12 @@ def on_allocation_changed(ledger: Ledger, event: AllocationChanged) -> None:
     )
     if event.cores:
         floor.allocations[job_id] = new
-    _count(ledger, floor, -1)
+    _count(ledger, floor, sub)
     load = floor.load
     load.cores += new.load.cores - old.load.cores
     load.gpus += new.load.gpus - old.load.gpus
     load.memory += new.load.memory - old.load.memory
-    _count(ledger, floor, 1)
+    _count(ledger, floor, add)
     job = ledger.job(job_id).row
     job.cores += new.load.cores - old.load.cores
     meter_of(ledger, job).cores += new.load.cores - old.load.cores
@@ -110,52 +112,59 @@ def _floor(ledger: Ledger, name: str) -> Floor:
 @contextmanager
 def _changing(ledger: Ledger, name: str) -> Iterator[Floor]:
     floor = _floor(ledger, name)
-    _count(ledger, floor, -1)
+    _count(ledger, floor, sub)
     yield floor
-    _count(ledger, floor, 1)
+    _count(ledger, floor, add)
     floor.row.changed = ledger.position
     ledger.tables.node_versions.write((floor.row.id,), ledger.position, floor.row)
     _restate_in_place(ledger, floor, range(floor.row.hardware.cores))
 
 
-def _count(ledger: Ledger, floor: Floor, sign: int) -> None:
-    """Adds the node to the cluster's counters, in the order of their fields, or takes it out."""
-    row, state = floor.row, floor.row.state
-    if state is NodeState.REMOVED:
-        return
-    cores = sign * row.hardware.cores
-    busy = sign * min(floor.load.cores, abs(cores))
+def _count(ledger: Ledger, floor: Floor, change: Callable[[int, int], int]) -> None:
+    """Adds the node to the cluster's counters, or takes it out."""
+    row = floor.row
+    if row.state is not NodeState.REMOVED:
+        shares = _shares(row.state, row.reachable, row.hardware.cores, floor.load.cores)
+        ledger.totals.nodes = list(map(change, ledger.totals.nodes, shares))
+
+
+@lru_cache(maxsize=4096)
+def _shares(state: NodeState, reachable: bool, cores: int, held: int) -> tuple[int, ...]:
+    """What a node counts for, in the order of the fields of `ClusterCounters`."""
+    busy = min(held, cores)
     pending = state is NodeState.PENDING
-    silent = not (row.reachable or pending)
+    silent = not (reachable or pending)
     present = not (pending or silent)
     ready = present and state is NodeState.ONLINE
     paused = present and state is NodeState.PAUSED
-    shares = (
-        *(sign, sign * ready, sign * (ready and not busy), sign * paused),
-        *(sign * (present and not (ready or paused)), sign * pending, sign * silent),
+    return (
+        *(1, ready, ready and not busy, paused, present and not (ready or paused), pending, silent),
         *(cores, busy * present, (cores - busy) * ready, (cores - busy) * (present and not ready)),
         *(cores * pending, cores * silent),
     )
-    ledger.totals.nodes = list(map(add, ledger.totals.nodes, shares))
 
 
 def _restate_in_place(ledger: Ledger, floor: Floor, cores: Iterable[int]) -> None:
-    for core in cores:
+    def holder(core: int) -> int | None:
         standing = floor.standings.get(core)
-        _restate(ledger, floor, (core,), standing.job if standing else None)
+        return standing.job if standing else None
+
+    for job, held in groupby(cores, holder):
+        _restate(ledger, floor, held, job)
 
 
 def _restate(ledger: Ledger, floor: Floor, cores: Iterable[int], job: int | None) -> None:
     """Gives these cores their standing, now that `job` holds them or nobody does."""
     now, time = ledger.position, ledger.time
     phase = None if job is None else floor.allocations[job].phase
+    takes_work = floor.row.takes_work
     for core in cores:
         reserver = None
         if floor.reservations:
             reserver = next((each for each, at in floor.reservations.items() if core in at), None)
         if phase:
             state = _HELD[phase]
-        elif not floor.row.takes_work:
+        elif not takes_work:
             state = CoreState.OFFLINE
         else:
             state = CoreState.SCHEDULED_RESERVE if reserver else CoreState.IDLE

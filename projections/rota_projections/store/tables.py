@@ -1,6 +1,7 @@
 """Tables that gather their writes, and hand them to SQLite in one call before the next read."""
 
 import sqlite3
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -10,6 +11,8 @@ Key = tuple[Any, ...]
 
 NEVER = 1 << 62
 """Later than any position, and greater than any id."""
+
+_ROWS_AT_ONCE = 64  # to a statement, which costs a quarter less than a statement for each
 
 pack = msgspec.msgpack.Encoder().encode
 
@@ -45,7 +48,9 @@ class Table:
             title = f"{name}_by_{'_'.join(index.split(', ')[:2])}"
             kind = "UNIQUE INDEX" if index == unique else "INDEX"
             database.execute(f"CREATE {kind} IF NOT EXISTS {title} ON {name} ({index})")
-        self._insert = f"REPLACE INTO {name} VALUES (?{', ?' * columns.count(',')})"
+        row = f"(?{', ?' * columns.count(',')})"
+        self._insert_one = f"REPLACE INTO {name} VALUES {row}"
+        self._insert_many = self._insert_one + f", {row}" * (_ROWS_AT_ONCE - 1)
         self._delete = f"DELETE FROM {name} WHERE {key.replace(',', ' = ? AND')} = ?"
 
     def put(self, key: Key, *others: Any) -> None:
@@ -56,11 +61,11 @@ class Table:
 
     def flush(self) -> None:
         if self._added:
-            self._database.executemany(self._insert, self._added)
+            self._insert(self._added)
             self._added.clear()
         if put := self._put:
             self._database.executemany(self._delete, [key for key in put if put[key] is None])
-            self._database.executemany(self._insert, filter(None, put.values()))
+            self._insert(list(filter(None, put.values())))
             put.clear()
 
     def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
@@ -74,6 +79,13 @@ class Table:
     def first(self, columns: str, condition: str, *values: Any) -> Any:
         """The first row that matches, or None."""
         return self.select(columns, f"{condition} LIMIT 1", *values).fetchone()
+
+    def _insert(self, rows: list[Key]) -> None:
+        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+        for start in range(0, whole, _ROWS_AT_ONCE):
+            values = list(chain.from_iterable(rows[start : start + _ROWS_AT_ONCE]))
+            self._database.execute(self._insert_many, values)
+        self._database.executemany(self._insert_one, rows[whole:])
 
 
 class Versions(Table, Generic[T]):
