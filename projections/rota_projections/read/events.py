@@ -39,7 +39,9 @@ _PERSONAL = (
 )
 """For the user whom they concern, admins and auditors."""
 
-_unpack = msgspec.msgpack.Decoder(list[Happening]).decode
+# One by one: a row can hold thousands of dispatches, and a page may want only the first few.
+_split = msgspec.msgpack.Decoder(list[Raw]).decode
+_unpack = msgspec.msgpack.Decoder(Happening).decode
 
 
 def topics(query: Events) -> list[Topic]:
@@ -103,9 +105,9 @@ def _history(
     for (row,), _ in groupby(merge(*ids)):
         position, part = divmod(row, 1 << PART_BITS)
         (data,) = tables.history.first("data", "id = ?", row)
-        for number, happening in enumerate(_unpack(data), part * EVENTS_PER_ROW):
+        for number, packed in enumerate(_split(data), part * EVENTS_PER_ROW):
             if position > after + 1 or number >= skip:
-                yield position, number, happening
+                yield position, number, _unpack(packed)
 
 
 class _Filter:
