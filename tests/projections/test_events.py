@@ -7,6 +7,7 @@ from rota.model import limits
 from rota.model import queries as q
 from rota.model.errors import Invalid
 from rota.model.specs import Task
+from tests.formats.story import live
 from tests.projections.rig import EPOCH, dispatched, finished, queued, ran, running
 
 
@@ -54,6 +55,21 @@ def test_events_are_picked_by_task_node_user_type_and_time(rig):
     assert {position for position, _ in found(since=time(2), until=time(3))} == {2, 3}
     with pytest.raises(Invalid, match="did you mean 'job_moved'"):
         found(types=["job_move"])
+
+
+def test_the_history_of_a_node_or_a_job_has_every_type_of_event_that_names_it(bare_rig):
+    rig = bare_rig
+    rig.log(e.KeyAdded("UKEY", node="n1"))
+    for change in (change for record in live().records for change in record.changes):
+        for event in change.events:  # alone in its record, where no other can get it indexed
+            rig.log(event)
+    rig.start()
+    everything = rig.history(q.Events(), "admin")
+
+    for field, option in (("node", "node"), ("job", "job_id")):
+        for name in {event.data.get(field) for event in everything} - {None}:
+            found = rig.history(q.Events(**{option: name}), "admin")
+            assert [x for x in everything if x.data.get(field) == name and x not in found] == []
 
 
 def test_following_waits_for_the_next_match(rig):

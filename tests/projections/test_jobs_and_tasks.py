@@ -86,6 +86,24 @@ def test_a_whole_sweep_has_counters_and_a_state_that_follows_from_them(rig):
     assert (sweep.state, sweep.counters.canceled_task_count, sweep.user_time) == ("failed", 3, 1)
 
 
+def test_a_sweep_shows_the_cores_that_it_has_or_else_all_that_it_had(rig):
+    def cores(**keys):
+        return rig.ask(q.GetTaskUsage("1.1", **keys)).allocated_nodes
+
+    rig.log(*queued(1, SWEEP, Task("other")), *running(1), *ran(1, 1, 1))
+    early = rig.log(dispatched(1, 2, task=2, core=3), started(1, 2, task=2), ended(1, 2, task=2))
+    seated = e.AttemptsDispatched(
+        1, 1, "n1", [e.Dispatch(3, 2, 1, 1, (1,))], 0, [e.Seat("n2", (2,))]
+    )
+    rig.log(seated, started(1, 3, 2))
+    assert cores() == {"n1": 1, "n2": 1}
+    rig.restart()
+
+    rig.log(ended(1, 3, 2), *ran(1, 4, 3))
+
+    assert (cores(), cores(at=early)) == ({"n1": 2, "n2": 1}, {"n1": 1})
+
+
 def test_a_retried_task_keeps_its_attempts_but_not_those_handed_back(rig):
     rig.log(*queued(1, Task("flaky", retries=1)), *running(1), *ran(1, 1, new="queued"))
     rig.log(dispatched(1, 2, attempt=2))

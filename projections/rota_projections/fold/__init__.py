@@ -6,18 +6,24 @@ The result depends on the records and on nothing else, so every replica gives th
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
+from rota.model import events as e
 from rota.model.records import Entry
-from rota_projections.fold import accounts, attempts, cluster, history, jobs, nodes, tasks, users
+from rota_projections.fold import attempts, cluster, history, jobs, nodes, tasks, users
 from rota_projections.fold.ledger import Ledger, Topic
 from rota_projections.fold.meters import write_meters
 from rota_projections.store.tables import pack
 
 _FOLDS: dict[type, Callable[[Ledger, Any], None]] = {
     get_type_hints(function)["event"]: function
-    for module in (accounts, attempts, cluster, jobs, nodes, tasks, users)
+    for module in (attempts, cluster, jobs, nodes, tasks, users)
     for name, function in vars(module).items()
     if name.startswith("on_")
 }
+_IN_HISTORY_ALONE = (
+    *(e.EpochStarted, e.CommandRefused, e.ArchiveRequested, e.TokenAdded, e.KeysRevoked),
+    *(e.AccountGranted, e.AccountRevoked, e.SecretSet, e.SecretsDeleted),
+)
+_FOLDS |= dict.fromkeys(_IN_HISTORY_ALONE, lambda ledger, event: None)
 
 
 def fold(ledger: Ledger, entry: Entry) -> set[Topic]:

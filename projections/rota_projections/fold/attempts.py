@@ -123,6 +123,8 @@ def on_attempts_ended(ledger: Ledger, event: AttemptsEnded) -> None:
 
     sweep = count(ledger, job, task, event.old, event.new, len(event.results))
     _add_usage(job, sweep, user_s, kernel_s, memory)
+    if sweep and ran > meter.attempts:
+        _add_sweep_cores(ledger, (job_id, task, node_id), cores)
     meter.attempts, meter.busy_s, meter.memory = ran, busy_s, peak
     meter.cpu_s += user_s + kernel_s
     ending = pack(Ending(task, event.new, event.ordinals))
@@ -169,6 +171,17 @@ def _leave_seats(ledger: Ledger, attempt: Attempt, state: TaskState) -> None:
         del node.seats[attempt.node, attempt.serial]
         place = (node.id, True, attempt.dispatched, core_bits(seat.cores))
         add_ending(ledger, attempt.job, (*place, attempt.task, attempt.ordinal, ending))
+        if attempt.task in ledger.jobs[attempt.job].sweeps:
+            _add_sweep_cores(ledger, (attempt.job, attempt.task, node.id), set(seat.cores))
+
+
+def _add_sweep_cores(ledger: Ledger, key: tuple[int, int, int], cores: set[int]) -> None:
+    table = ledger.tables.sweep_cores
+    known = ledger.sweep_cores.get(key) or table.at(key, NEVER)
+    if known is None or not cores <= known:
+        known = cores.union(known or ())
+        table.add((*key, ledger.position, pack(sorted(known))))
+    ledger.sweep_cores[key] = known
 
 
 def _drop_sample(job: LiveJob, node: LiveNode, result: Result) -> None:

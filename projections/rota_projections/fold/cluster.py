@@ -2,28 +2,10 @@
 
 import msgspec
 
-from rota.model.events import (
-    ArchiveRequested,
-    CommandRefused,
-    EpochStarted,
-    ParameterSet,
-    VariableSet,
-)
+from rota.model.events import ParameterSet, VariableSet
 from rota.model.parameters import Parameters
 from rota_projections.fold.ledger import Ledger
 from rota_projections.store.tables import pack
-
-
-def on_epoch_started(ledger: Ledger, event: EpochStarted) -> None:
-    """Only history shows it."""
-
-
-def on_command_refused(ledger: Ledger, event: CommandRefused) -> None:
-    """Only history shows it."""
-
-
-def on_archive_requested(ledger: Ledger, event: ArchiveRequested) -> None:
-    """Only history shows it."""
 
 
 def on_parameter_set(ledger: Ledger, event: ParameterSet) -> None:

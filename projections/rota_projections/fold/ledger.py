@@ -104,6 +104,7 @@ class Ledger:
         # Since the last save.
         self.ended_jobs: set[int] = set()
         self.meters: dict[tuple[str, str], Meter] = {}  # by user and project
+        self.sweep_cores: dict[tuple[int, int, int], set[int]] = {}  # by job, task and node
         self.unsaved_floors: set[str] = set()
         self.unsaved_attempts: set[str] = set()
 
@@ -145,6 +146,7 @@ class Ledger:
         self.unsaved_attempts.clear()
         self.ended_jobs.clear()
         self.meters.clear()
+        self.sweep_cores.clear()
 
     def load(self, kind: str, value_type: type[T]) -> dict[str, T]:
         """All that was saved of one kind, by name."""

@@ -1,6 +1,7 @@
-"""Users and their roles. Keys and tokens show in history alone."""
+"""Users and their roles."""
 
-from rota.model.events import KeyAdded, KeysRevoked, TokenAdded, UserAdded, UserRemoved
+from rota.model.events import KeyAdded, UserAdded, UserRemoved
+from rota.model.records import node_actor
 from rota_projections.fold.cluster import save_settings
 from rota_projections.fold.ledger import Ledger
 
@@ -17,13 +18,6 @@ def on_user_removed(ledger: Ledger, event: UserRemoved) -> None:
     save_settings(ledger)
 
 
-def on_token_added(ledger: Ledger, event: TokenAdded) -> None:
-    """Only history shows it."""
-
-
 def on_key_added(ledger: Ledger, event: KeyAdded) -> None:
-    """Only history shows it."""
-
-
-def on_keys_revoked(ledger: Ledger, event: KeysRevoked) -> None:
-    """Only history shows it."""
+    if event.node:  # which may not have been added yet
+        ledger.topics.add(node_actor(event.node))

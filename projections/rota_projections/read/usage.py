@@ -76,20 +76,32 @@ def get_job_usage(moment: Moment, query: GetJobUsage) -> Usage:
 
 
 def get_task_usage(moment: Moment, query: GetTaskUsage) -> Usage:
-    """An instance's is that of its latest attempt. A sweep's nodes are those of its live ones."""
+    """An instance's is that of its latest attempt.
+
+    A sweep's nodes are those of its live attempts or, if it has none, of all that it has had.
+    """
     specs, task, ordinal = resolve(moment, query.task_id)
+    nodes: dict[str, set[int]] = {}
     if ordinal is None:
         attempts = live_in_task(moment, specs.job.id, task)
+        if not attempts:
+            nodes = _sweep_cores(moment, specs.job.id, task)
         total = summed([specs.tally(task) or Tally(), sampled(moment, attempts)])
         totals = (total.user_s, total.kernel_s, total.memory)
     else:
         attempts = attempts_of(moment, specs.job.id, (task, ordinal))[-1:]
         totals = used(moment, attempts[0]) if attempts else (0, 0, 0)
-    nodes: dict[str, set[int]] = {}
     for attempt in attempts:
         for name, cores in attempt.cores_by_node().items():
             nodes.setdefault(name, set()).update(cores)
     return _usage(moment, totals, {name: len(cores) for name, cores in nodes.items()}, attempts)
+
+
+def _sweep_cores(moment: Moment, job_id: int, task: int) -> dict[str, set[int]]:
+    table, latest = moment.tables.sweep_cores, "job = ? AND task = ? AND since <= ? GROUP BY node"
+    rows = table.select("node, data, max(since)", latest, job_id, task, moment.position)
+    had = {node: table.unpack(data) for node, data, _ in rows}
+    return {name: had[node.id] for name, node in moment.ledger.nodes.items() if node.id in had}
 
 
 def _usage(

@@ -12,7 +12,7 @@ from rota.model.states import Role
 from rota_projections.store.rows import JobRow, Load, NodeRow, Standing, Tally
 from rota_projections.store.tables import Table, Versions
 
-VERSION = 3
+VERSION = 4
 """Raise it whenever a table, a row or the fold changes. A file of another version is rebuilt."""
 
 ITEMS_PER_ROW = 64
@@ -42,6 +42,8 @@ class Schema:
         self.specs = Versions[Task](db, "specs", "job, task", Task, wide=True)
         self.items = Table(db, "items", "job, task, part", "data", wide=True)
         self.tallies = Versions[Tally](db, "tallies", "job, task", Tally)
+        # All that a sweep's ended attempts had on a node.
+        self.sweep_cores = Versions[set[int]](db, "sweep_cores", "job, task, node", set[int])
 
         self.runs = Table(db, "runs", "job, state, task, last", "since, changed, data")
         self.former_runs = Table(
