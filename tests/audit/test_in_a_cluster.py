@@ -65,7 +65,7 @@ def test_the_past_is_what_was_shown_then_by_position_and_by_time(cluster):
 
 
 def test_a_mistyped_name_is_refused_and_a_removed_node_keeps_its_history(cluster):
-    for slip in (["--job", 999], ["--node", "n9"]):
+    for slip in (["--job", 999], ["--node", "n9"], ["--user", "nobdy"]):
         assert "there is no" in cluster.rota("audit", "events", *slip, check=False).stderr
     cluster.client.remove_node("n2", force=True)
 
@@ -90,6 +90,7 @@ def test_refused_attempts_can_be_followed_as_they_happen(cluster):
 
     assert re.search(r"eve +pause_nodes was refused: ", first)
     assert re.search(r"eve +archive_log was refused: ", second)
+    assert "was refused" in cluster.rota("audit", "events", "--user", "eve").stdout
 
 
 def test_a_projects_name_stays_text_in_every_form_of_the_usage_report(cluster):
@@ -142,6 +143,7 @@ def test_an_archived_cluster_restarts_from_nothing_and_reruns_nothing(start_clus
     cluster.rota("audit", "verify", "--expect", verdict.split()[-1], *folder)
     assert "not a hash" in cluster.rota("audit", "verify", "--expect=", *folder, check=False).stderr
     assert "no job 9" in cluster.rota("audit", "events", "--job", 9, *folder, check=False).stderr
+    assert "no user" in cluster.rota("audit", "events", "--user=x", *folder, check=False).stderr
     shutil.rmtree(layout.database.parent)
     cluster.rota("audit", "rebuild", *folder)
     rebuilt = layout.database.open()

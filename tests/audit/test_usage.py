@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rota.model import events as e
-from rota.model.errors import Forbidden, Invalid
+from rota.model.errors import Forbidden, Invalid, NotFound
 from rota.model.queries import ListUsage
 from rota.model.records import SCHEDULER, Change
 from rota.model.specs import Job, Task
@@ -76,6 +76,12 @@ def test_users_see_only_their_own_usage(spring):
     assert [row.core_hours for row in spring.client("bob").list_usage("project")] == [1]
     with pytest.raises(Forbidden):
         list(spring.client("bob").list_usage(user="alice"))
+
+
+def test_a_mistyped_user_is_refused_and_an_idle_one_has_no_usage(heads):
+    assert list(heads.client().list_usage(user="audrey")) == []
+    with pytest.raises(NotFound, match="no user audry; did you mean 'audrey'"):
+        list(heads.client().list_usage(user="audry"))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import click
 
+from rota.model.errors import NotFound, suggestion
 from rota.model.units import format_size
 from rota.model.upkeep import Progress
 from rota.model.views import EventView
@@ -79,6 +80,10 @@ def events(
             cluster.get_job(filters["job_id"])
         if filters["node"]:
             cluster.get_node(filters["node"])
+        if user := filters["user"]:
+            users = [each.name for each in cluster.get_users()]
+            if user not in users and not next(cluster.list_events(user=user), None):
+                raise NotFound(f"there is no user {user}{suggestion(user, users)}")
     last = None if at is None else cluster.get_status(at=at).position
 
     def pages() -> Iterator[list[EventView]]:

@@ -10,7 +10,8 @@ from rota.model.queries import ListUsage
 from rota.model.states import Role
 from rota.model.views import Page
 from rota_projections.fold.meters import reading
-from rota_projections.read.moment import Moment, position_at, record_at, when
+from rota_projections.read.cluster import check_user
+from rota_projections.read.moment import Moment, check_zone, position_at, record_at, when
 from rota_projections.read.pages import Place, cursor_to
 from rota_projections.store.rows import Meter
 
@@ -45,7 +46,10 @@ def _accounts(moment: Moment, query: ListUsage) -> list[Account]:
         user = moment.caller
     wanted = "since <= ?1 AND owner = coalesce(?2, owner) AND project = coalesce(?3, project)"
     values = (moment.position, user, query.project)
-    return moment.tables.accounts.select("owner, project", wanted, *values).fetchall()
+    accounts = moment.tables.accounts.select("owner, project", wanted, *values).fetchall()
+    if user and user != moment.caller and not accounts:
+        check_user(moment, user)
+    return accounts
 
 
 def _periods(moment: Moment, query: ListUsage, now: float) -> Iterator[tuple[datetime, datetime]]:
@@ -53,8 +57,7 @@ def _periods(moment: Moment, query: ListUsage, now: float) -> Iterator[tuple[dat
     lengths = _PERIODS.intersection(query.by)
     if len(lengths) > 1:
         raise Invalid("a report is by day, week or month, and not by several of them")
-    if any(given and not given.tzinfo for given in (query.start, query.end)):
-        raise Invalid("a report's start and end need a time zone; end them with Z or an offset")
+    check_zone(query.start, query.end)
     zone = parse_zone(query.zone)
     first = when(record_at(moment.ledger, 1)[1] if moment.position else now)
     start, end = max(first, query.start or first), min(when(now), query.end or when(now))

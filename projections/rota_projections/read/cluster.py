@@ -1,5 +1,6 @@
 """The cluster as a whole: its counters and settings."""
 
+from rota.model.errors import NotFound, suggestion
 from rota.model.node_views import ClusterCounters, Identity, Status, UserView
 from rota.model.parameters import Parameters
 from rota.model.queries import GetIdentity, GetParameters, GetStatus, GetUsers, GetVariables
@@ -41,6 +42,13 @@ def get_users(moment: Moment, query: GetUsers) -> list[UserView]:
     table = moment.tables.roles
     rows = table.select("name, data, max(since)", "since <= ? GROUP BY name", moment.position)
     return [UserView(name, role) for name, data, _ in rows if (role := table.unpack(data))]
+
+
+def check_user(moment: Moment, name: str) -> None:
+    """Refuses a name that is no user's and never did anything, as a slip of the keys."""
+    users = moment.ledger.settings.roles
+    if name not in users and not moment.tables.mentions.first("1", "topic = ?", name):
+        raise NotFound(f"there is no user {name}{suggestion(name, users)}")
 
 
 def get_parameters(moment: Moment, query: GetParameters | None = None) -> Parameters:

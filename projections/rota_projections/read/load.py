@@ -10,11 +10,10 @@ from itertools import pairwise
 from time import time as wall_time
 
 from rota.model.chart_views import LoadHistory, LoadPoint
-from rota.model.errors import Invalid
 from rota.model.queries import GetLoadHistory
 from rota_projections.fold.ledger import Ledger, unpack_totals
 from rota_projections.read.cluster import cluster_counters
-from rota_projections.read.moment import Moment, record_at, when
+from rota_projections.read.moment import Moment, check_zone, record_at, when
 
 _SAMPLES_PER_POINT = 8
 
@@ -46,8 +45,7 @@ def get_load_history(moment: Moment, query: GetLoadHistory) -> LoadHistory:
 
 
 def _seconds(time: datetime | None, default: float) -> float:
-    if time and time.tzinfo is None:
-        raise Invalid(f"{time.isoformat()} has no time zone; end it with Z or an offset")
+    check_zone(time)
     return time.timestamp() if time else default
 
 

@@ -56,10 +56,15 @@ def record_at(ledger: Ledger, position: int) -> tuple[str, float]:
     return ledger.tables.records.first("hash, time", "id = ?", position) or ("", 0.0)
 
 
+def check_zone(*times: datetime | None) -> None:
+    for time in times:
+        if time and time.tzinfo is None:
+            raise Invalid(f"{time.isoformat()} has no time zone; end it with Z or an offset")
+
+
 def position_at(ledger: Ledger, time: datetime, *, inclusive: bool = True) -> int:
     """The last position up to `time`, or before it. Record times never go backwards."""
-    if time.tzinfo is None:
-        raise Invalid(f"{time.isoformat()} has no time zone; end it with Z or an offset")
+    check_zone(time)
     search = bisect_right if inclusive else bisect_left
     positions = range(1, ledger.position + 1)
     return search(positions, time, key=lambda position: when(record_at(ledger, position)[1]))

@@ -10,6 +10,7 @@ from rota.model.queries import Events
 from rota.model.states import Role
 from rota.model.views import EventPage, EventView
 from rota_projections.fold.ledger import Ledger
+from rota_projections.read.cluster import check_user
 from rota_projections.read.events import list_events
 from rota_projections.read.moment import Moment, position_at
 from rota_projections.read.nodes import find_node
@@ -24,6 +25,8 @@ def history(ledger: Ledger, query: Events, at: int | datetime | None) -> Iterato
         moment.job(query.job_id)
     if query.node:
         find_node(moment, query.node)
+    if query.user:
+        check_user(moment, query.user)
     while True:
         page = msgspec.json.decode(encode(list_events(moment, query)), type=EventPage)
         yield [row for row in page.rows if position is None or row.position <= position]
