@@ -6,10 +6,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from rota import Cluster
-from rota.bus import log, streams
+from rota.bus import streams
 from rota.bus.archive import Archive
 from rota.bus.heads import all_heads
-from rota.model.records import Mark
 from rota.model.specs import Task
 from rota_projections.service import serve
 from tests.projections.rig import Rig, finished, queued, ran, running
@@ -69,8 +68,3 @@ class Heads(Rig):
         for client in self._clients.values():
             client.close()
         super().close()
-
-
-async def entries(bus, after=None):
-    batches = log.read(bus, after or Mark(), follow=False)
-    return [entry async for batch in batches for entry in batch]

@@ -14,14 +14,14 @@ from rota.model.errors import Conflict, CorruptLog, Forbidden, RotaError
 from rota.model.events import VariableSet
 from rota.model.records import FORMAT, Change, Mark, Record
 from rota_projections.upkeep import archiving
-from tests.audit.heads import entries
+from tests.bus.commits import entries
 from tests.support.broker import connected
 
 
 def read(heads, head, after=None):
     async def reading():
         async with connected(heads.access(head)) as bus:
-            return await entries(bus, after)
+            return await entries(bus, after or Mark())
 
     return heads.run(reading())
 

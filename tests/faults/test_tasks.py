@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-from contextlib import aclosing
 
 import msgspec
 import psutil
 
 from rota import Task
-from rota.bus.log import head, read
+from rota.bus.log import head
 from rota.model.limits import MIB
-from rota.model.records import Mark
+from tests.bus.commits import entries
 from tests.faults.witness import outcome, queue
 
 
@@ -45,11 +44,6 @@ def test_what_tasks_share_is_in_the_log_once(site):
     tasks = [Task("[ ${#LARGE} = 10200 ]", sweep=f"1-{count}")]
     assert outcome(site.client, queue(site.client, *tasks, env={"LARGE": value})) == "finished"
 
-    async def records(bus):
-        async with aclosing(read(bus, Mark(), follow=False)) as batches:
-            entries = [entry async for batch in batches for entry in batch]
-        return b"".join(msgspec.json.encode(entry.record) for entry in entries[before:])
-
-    logged = site.on_bus(records)
+    logged = b"".join(msgspec.json.encode(each.record) for each in site.on_bus(entries)[before:])
     assert logged.count(value.encode()) == 1
     assert len(logged) / count < len(value) / 5

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from rota.bus import streams
 from rota.bus.archive import Archive
 from rota.bus.connection import Bus
-from rota.bus.copying import export_stream, import_stream, stream_names
+from rota.bus.copying import export_stream, import_stream
 from rota.bus.credentials import Authority
 from rota.bus.heads import archived
 from rota.bus.log import Writer, head
@@ -85,7 +85,7 @@ async def _export(access: Access, folder: Path) -> int:
     try:
         try:
             async with asyncio.timeout(_PATIENCE_S):
-                position, names = await head(bus), await stream_names(bus)
+                position, names = await head(bus), await streams.names(bus)
         except TimeoutError:
             raise Unreachable("the log does not answer; see `rota status`") from None
         # The log comes first, so that all that it refers to is in the others.

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from rota.bus.chain import Chain, mark_of
+from rota.bus.chain import Chain, mark_of, missing
 from rota.model.errors import CorruptLog
 from rota.model.records import Entry, Mark
 from rota.settings import write_private
@@ -97,7 +97,7 @@ class Archive:
         chain = Chain(Mark())
         for segment in self.segments():
             if segment.first > chain.last.position + 1:
-                raise absent(chain.last.position + 1, self.folder)
+                raise missing(chain.last.position + 1, self.folder)
             for position, data in enumerate(self.load(segment), segment.first):
                 if position > chain.last.position:
                     yield chain.add(position, data)
@@ -109,11 +109,6 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def absent(position: int, folder: Path | None) -> CorruptLog:
-    place = f" and from its archive in {folder}" if folder else ""
-    return CorruptLog(f"the record at position {position} is missing from the log{place}")
 
 
 def _first_bad(segment: Segment, records: Sequence[bytes]) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -92,8 +93,9 @@ class Chain:
             raise _damaged(position, error) from None
 
 
-def missing(position: int) -> CorruptLog:
-    return CorruptLog(f"the record at position {position} is missing from the log")
+def missing(position: int, archive: Path | None = None) -> CorruptLog:
+    place = f" and from its archive in {archive}" if archive else ""
+    return CorruptLog(f"the record at position {position} is missing from the log{place}")
 
 
 def _damaged(position: int, problem: object) -> CorruptLog:

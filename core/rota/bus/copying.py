@@ -16,10 +16,6 @@ _CHUNK_S = 60
 _UNPACK_S = 3600
 
 
-class _Names(Struct):
-    streams: list[str] | None = None
-
-
 class _Description(Struct):
     config: dict[str, Any]
     state: dict[str, Any]
@@ -27,10 +23,6 @@ class _Description(Struct):
 
 class _Intake(Struct):
     deliver_subject: str
-
-
-async def stream_names(bus: Bus) -> list[str]:
-    return (await call(bus, "STREAM.NAMES", None, _Names)).streams or []
 
 
 async def export_stream(bus: Bus, name: str, folder: Path) -> None:

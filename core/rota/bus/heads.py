@@ -13,9 +13,10 @@ import msgspec
 from msgspec import Struct
 
 from rota.bus import streams, subjects
-from rota.bus.archive import Archive, Segment, absent
+from rota.bus.archive import Archive, Segment
+from rota.bus.chain import missing
 from rota.bus.connection import Bus
-from rota.bus.jetstream import ANSWER_S, Answer, Patience, Refused, call, decode_answer
+from rota.bus.jetstream import ANSWER_S, Patience, Refused, store
 from rota.model.errors import NotFound, RotaError, Unreachable
 from rota.model.records import Mark
 from rota.model.requests import Reply, Request, result_type
@@ -58,34 +59,23 @@ class Ping(Request[bool], frozen=True):
     """Only asks for an answer."""
 
 
-class _Subjects(Struct):
-    subjects: dict[str, int] = {}
-
-
-class _Listed(Struct):
-    state: _Subjects
-
-
 async def enlist(bus: Bus, head: Head) -> None:
     subject, data = subjects.of(subjects.HEADS, head.id), msgspec.json.encode(head)
     patience = Patience("put this head on the broker's list")
     while await streams.fetch(bus, streams.HEADS, subject) != data:
         try:
-            if fault := decode_answer(await bus.request(subject, data, ANSWER_S)).error:
-                raise Refused(fault)
+            await store(bus, subject, data, ANSWER_S)
         except (Unreachable, Refused) as problem:
             await patience.pause(problem)
 
 
 async def forget(bus: Bus, head: Head) -> None:
-    wanted = {"filter": subjects.of(subjects.HEADS, head.id)}
-    await call(bus, f"STREAM.PURGE.{streams.HEADS}", wanted, Answer)
+    await streams.discard(bus, streams.HEADS, subjects.of(subjects.HEADS, head.id))
 
 
 async def all_heads(bus: Bus) -> list[Head]:
-    wanted = {"subjects_filter": subjects.every(subjects.HEADS)}
-    listed = await call(bus, f"STREAM.INFO.{streams.HEADS}", wanted, _Listed)
-    stored = [await streams.fetch(bus, streams.HEADS, each) for each in listed.state.subjects]
+    listed = await streams.subjects_in(bus, streams.HEADS, subjects.every(subjects.HEADS))
+    stored = [await streams.fetch(bus, streams.HEADS, each) for each in listed]
     return [msgspec.json.decode(data, type=Head) for data in stored if data]
 
 
@@ -101,7 +91,7 @@ async def ask(bus: Bus, head: Head, request: Request[R]) -> R:
 async def archived(bus: Bus, position: int) -> list[bytes]:
     """The records from a position to the end of its file, which is fetched if it is not here."""
     if not bus.access.archive:
-        raise absent(position, None)
+        raise missing(position)
     archive = Archive(Path(bus.access.archive))
     segment = archive.find(position) or await _copy(bus, archive, position)
     return (await asyncio.to_thread(archive.load, segment))[position - segment.first :]
@@ -113,7 +103,7 @@ async def _copy(bus: Bus, archive: Archive, position: int) -> Segment:
             segment, compressed = await _download(bus, head, position)
             await asyncio.to_thread(archive.keep, segment, compressed)
             return segment
-    raise absent(position, archive.folder)
+    raise missing(position, archive.folder)
 
 
 async def _download(bus: Bus, head: Head, position: int) -> tuple[Segment, bytes]:

@@ -96,6 +96,14 @@ class Patience:
         await asyncio.sleep(min(0.01 * self._tries, 0.25))
 
 
+async def store(bus: Bus, subject: str, data: bytes, timeout_s: float) -> int:
+    """One try at adding a message to its stream. Gives its sequence."""
+    answer = decode_answer(await bus.request(subject, data, timeout_s))
+    if answer.error:
+        raise Refused(answer.error)
+    return answer.seq
+
+
 async def call(bus: Bus, endpoint: str, body: Any, answer_type: type[T]) -> T:
     """Asks until there is an answer, so the call must be safe to repeat."""
     data = b"" if body is None else msgspec.json.encode(body)

@@ -1,35 +1,16 @@
 """Streams beside the log, which are made on first use and read by subject."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rota.bus import streams
 from rota.bus.connection import Bus
-from rota.bus.jetstream import Answer, Code, Refused, call, decode_answer
+from rota.bus.jetstream import Answer, Code, Refused, call, store
+from rota.bus.streams import Stored
 from rota.model.errors import Busy, StorageFull
 
-T = TypeVar("T")
-
 _STORE_S = 10
-
-
-class Stored(Struct, frozen=True):
-    subject: str
-    seq: int
-    data: bytes = b""
-
-
-class _Fetched(Struct):
-    message: Stored
-
-
-class _State(Struct):
-    subjects: dict[str, int] = field(default_factory=dict)
-
-
-class _Info(Struct):
-    state: _State
 
 
 class SideStream:
@@ -46,9 +27,7 @@ class SideStream:
         try:
             if not await self.exists():
                 await self._create()
-            answer = await self._bus.request(f"{self._prefix}.{key}", data, _STORE_S)
-            if fault := decode_answer(answer).error:
-                raise Refused(fault)
+            await store(self._bus, self._subject(key), data, _STORE_S)
         except Refused as refusal:
             fault = refusal.fault
             if fault.is_lack_of_room or "maximum bytes" in fault.description:
@@ -59,45 +38,41 @@ class SideStream:
         """The first message after a sequence whose key matches, with the key for its subject."""
         if not await self.exists():
             return None
-        request = {"seq": after + 1, "next_by_subj": f"{self._prefix}.{pattern}"}
-        try:
-            found = (await self._call("MSG.GET", request, _Fetched)).message
-        except Refused as refusal:
-            if refusal.fault.err_code == Code.NO_MESSAGE:
-                return None
-            raise
-        return Stored(found.subject.removeprefix(f"{self._prefix}."), found.seq, found.data)
+        found = await streams.fetch_next(self._bus, self._name, self._subject(pattern), after)
+        return found and replace(found, subject=self._key(found.subject))
 
     async def keys(self, pattern: str) -> list[str]:
-        found: list[str] = []
-        while await self.exists():
-            request = {"subjects_filter": f"{self._prefix}.{pattern}", "offset": len(found)}
-            if not (page := (await self._call("INFO", request, _Info)).state.subjects):
-                break
-            found += (subject.removeprefix(f"{self._prefix}.") for subject in page)
-        return found
+        if not await self.exists():
+            return []
+        found = await streams.subjects_in(self._bus, self._name, self._subject(pattern))
+        return list(map(self._key, found))
 
     async def purge(self, pattern: str) -> None:
         if await self.exists():
-            await self._call("PURGE", {"filter": f"{self._prefix}.{pattern}"}, Answer)
+            await streams.discard(self._bus, self._name, self._subject(pattern))
 
     async def erase(self, key: str) -> None:
         """Unlike a purge, this has the broker overwrite the bytes in its files."""
         while stored := await self.next(key):
             try:
-                await self._call("MSG.DELETE", {"seq": stored.seq}, Answer)
+                await call(
+                    self._bus, f"STREAM.MSG.DELETE.{self._name}", {"seq": stored.seq}, Answer
+                )
             except Refused:
                 if await self.next(key) == stored:  # else an earlier try had done it
                     raise
 
-    async def _call(self, verb: str, request: Any, answer_type: type[T]) -> T:
-        return await call(self._bus, f"STREAM.{verb}.{self._name}", request, answer_type)
+    def _subject(self, key: str) -> str:
+        return f"{self._prefix}.{key}"
+
+    def _key(self, subject: str) -> str:
+        return subject.removeprefix(f"{self._prefix}.")
 
     async def _create(self) -> None:
         replicas = (await streams.describe(self._bus, streams.LOG)).config.num_replicas
         config: dict[str, Any] = {
             "name": self._name,
-            "subjects": [f"{self._prefix}.>"],
+            "subjects": [self._subject(">")],
             "storage": "file",
         }
         config |= {"num_replicas": replicas, "discard": "new", **self._config}

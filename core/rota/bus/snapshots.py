@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rota.bus import streams, subjects
 from rota.bus.connection import Bus
-from rota.bus.jetstream import Refused, decode_answer
+from rota.bus.jetstream import Refused, store
 from rota.model import limits
 from rota.model.errors import StorageFull
 from rota.model.units import format_size
@@ -48,9 +48,9 @@ async def load_snapshot(bus: Bus) -> bytes | None:
 
 
 async def _store(bus: Bus, subject: str, data: bytes) -> int:
-    answer = decode_answer(await bus.request(subject, data, _STORE_S))
-    if answer.error and answer.error.is_lack_of_room:
-        raise StorageFull("the broker has no room for a snapshot")
-    if answer.error:
-        raise Refused(answer.error)
-    return answer.seq
+    try:
+        return await store(bus, subject, data, _STORE_S)
+    except Refused as refusal:
+        if refusal.fault.is_lack_of_room:
+            raise StorageFull("the broker has no room for a snapshot") from None
+        raise

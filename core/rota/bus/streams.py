@@ -59,12 +59,22 @@ class Info(Struct):
     cluster: _Group | None = None
 
 
-class _Stored(Struct):
+class Stored(Struct, frozen=True):
+    subject: str
+    seq: int
     data: bytes = b""
 
 
 class _Fetched(Struct):
-    message: _Stored
+    message: Stored
+
+
+class _Subjects(Struct):
+    subjects: dict[str, int] = {}
+
+
+class _Listed(Struct):
+    state: _Subjects
 
 
 class _Names(Struct):
@@ -123,13 +133,36 @@ async def describe(bus: Bus, stream: str) -> Info:
 
 async def fetch(bus: Bus, stream: str, which: int | str) -> bytes | None:
     """The message at a sequence, or the last on a subject, from the stream's leader."""
-    request = {"seq" if isinstance(which, int) else "last_by_subj": which}
+    stored = await _get(bus, stream, {"seq" if isinstance(which, int) else "last_by_subj": which})
+    return stored.data if stored else None
+
+
+async def fetch_next(bus: Bus, stream: str, pattern: str, after: int) -> Stored | None:
+    """The first message after a sequence whose subject matches."""
+    return await _get(bus, stream, {"seq": after + 1, "next_by_subj": pattern})
+
+
+async def _get(bus: Bus, stream: str, request: dict[str, int | str]) -> Stored | None:
     try:
-        return (await call(bus, f"STREAM.MSG.GET.{stream}", request, _Fetched)).message.data
+        return (await call(bus, f"STREAM.MSG.GET.{stream}", request, _Fetched)).message
     except Refused as refusal:
         if refusal.fault.err_code == Code.NO_MESSAGE:
             return None
         raise
+
+
+async def subjects_in(bus: Bus, stream: str, pattern: str) -> list[str]:
+    found: list[str] = []
+    while True:
+        request = {"subjects_filter": pattern, "offset": len(found)}
+        page = (await call(bus, f"STREAM.INFO.{stream}", request, _Listed)).state.subjects
+        if not page:
+            return found
+        found += page
+
+
+async def discard(bus: Bus, stream: str, pattern: str) -> None:
+    await call(bus, f"STREAM.PURGE.{stream}", {"filter": pattern}, Answer)
 
 
 async def discard_before(bus: Bus, stream: str, sequence: int) -> None:
