@@ -1,6 +1,7 @@
 """Where Rota keeps its files, and how each party connects. Nothing here loads NATS."""
 
 import os
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 
@@ -116,6 +117,17 @@ class Home(Struct, frozen=True):
             return Access.load(self.local_access_file) if self.is_supervised else None
         except FileNotFoundError:
             return None
+
+
+def create_private(path: Path, data: bytes) -> bytes:
+    """Gives what the file holds, which is `data` only for the first of all who come to make it."""
+    if not path.exists():
+        draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
+        write_private(draft, data)
+        with suppress(FileExistsError):
+            path.hardlink_to(draft)  # unlike a rename, it replaces nothing
+        draft.unlink()
+    return path.read_bytes()
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -9,7 +9,7 @@ from rota.model.queries import ListNodes, MapCores
 from rota.model.states import NodeState
 from rota.model.views import Page
 from rota_projections.read.moment import Moment
-from rota_projections.read.nodes import core_phases, list_nodes, occupants, standings
+from rota_projections.read.nodes import core_states, list_nodes
 from rota_projections.read.pages import Place
 from rota_projections.store.rows import NodeRow
 
@@ -20,13 +20,6 @@ def map_cores(moment: Moment, query: MapCores, start: Place) -> Page[Raw]:
 
 
 def _map(moment: Moment, row: NodeRow) -> NodeMap:
-    busy = occupants(moment, row)
-    cores = (
-        (
-            core_phases(moment, row, core, each, busy[core])[-1][1] if core in busy else each.state,
-            each.job or each.reserver,
-        )
-        for core, each in enumerate(standings(moment, row))
-    )
+    cores = ((state, each.job or each.reserver) for state, each in core_states(moment, row))
     runs = [CoreRun(len(list(same)), *use) for use, same in groupby(cores)]
     return NodeMap(row.id, row.name, row.state, row.reachable, row.reason or row.trouble, runs)

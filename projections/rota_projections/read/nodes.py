@@ -84,6 +84,15 @@ def core_phases(
     return phases
 
 
+def core_states(moment: Moment, row: NodeRow) -> Iterator[tuple[CoreState, Standing]]:
+    busy = occupants(moment, row)
+    for core, standing in enumerate(standings(moment, row)):
+        if core in busy:
+            yield core_phases(moment, row, core, standing, busy[core])[-1][1], standing
+        else:
+            yield standing.state, standing
+
+
 def last_ping(moment: Moment, row: NodeRow) -> datetime | None:
     return when(moment.ledger.pings.get(row.name)) if moment.live else None
 
@@ -126,14 +135,11 @@ def _groups(row: NodeRow) -> list[str]:
 
 
 def _view(moment: Moment, row: NodeRow) -> NodeView:
-    hardware, busy = row.hardware, occupants(moment, row)
+    hardware = row.hardware
     load = moment.ledger.nodes[row.name].floor.load
     if moment.is_past:
         load = moment.tables.loads.at((row.id,), moment.position) or Load()
-    counts = Counter(
-        core_phases(moment, row, core, each, busy[core])[-1][1] if core in busy else each.state
-        for core, each in enumerate(standings(moment, row))
-    )
+    counts = Counter(state for state, _ in core_states(moment, row))
     return NodeView(
         id=row.id,
         name=row.name,

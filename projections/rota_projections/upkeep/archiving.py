@@ -4,10 +4,9 @@ import asyncio
 import logging
 import os
 import socket
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import msgspec
 
@@ -22,6 +21,7 @@ from rota.model.errors import Conflict, CorruptLog, NotFound, RotaError, Unreach
 from rota.model.records import Mark
 from rota.model.requests import Reply, refusal
 from rota.model.upkeep import ArchiveLog
+from rota.settings import create_private
 from rota_projections.upkeep.runs import Run, Runs
 
 SEGMENT_BYTES = 16 * limits.MIB  # before compression
@@ -158,11 +158,5 @@ class Archivist:
 
 def _identity(folder: Path) -> str:
     """Kept beside the archive, so that a copy of the folder does not pass for the original."""
-    path = folder.with_suffix(".id")
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            print(os.urandom(4).hex(), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)  # replicas that share the folder may start together
-    return path.read_text().strip()
+    fresh = f"{os.urandom(4).hex()}\n".encode()
+    return create_private(folder.with_suffix(".id"), fresh).decode().strip()

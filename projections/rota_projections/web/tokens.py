@@ -5,10 +5,8 @@ The key grants nothing by itself, and only the broker can say whether what is in
 """
 
 import base64
-import os
 import re
 import time
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +18,7 @@ from nacl.public import PrivateKey, PublicKey, SealedBox
 
 from rota.model.bounded import Name
 from rota.model.errors import Invalid
-from rota.settings import Access, write_private
+from rota.settings import Access, create_private
 from rota_projections.web.refusals import Unauthorized
 
 _PREFIX = "rota1."
@@ -66,15 +64,8 @@ class SealKey:
     @classmethod
     def kept_at(cls, path: Path) -> "SealKey":
         """The key in the file, which is made if it is missing."""
-        if not path.exists():
-            # A link replaces nothing, so two commands that start at once get the same key.
-            draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
-            write_private(draft, bytes(PrivateKey.generate()))
-            with suppress(FileExistsError):
-                path.hardlink_to(draft)
-            draft.unlink()
         try:
-            return cls(path.read_bytes())
+            return cls(create_private(path, bytes(PrivateKey.generate())))
         except CryptoError:
             raise Invalid(f"{path} is damaged; delete it, which ends all tokens") from None
 
