@@ -103,6 +103,11 @@ def test_nothing_of_one_attempt_reaches_the_next(node):
     assert not {"A", "CCP_STDOUT", "ROTA_INDEX", "ROTA_ITEM"} & set(variables(node))
 
 
+def test_a_task_starts_with_more_variables_than_one_variable_can_list(node):
+    env = {f"V{number:0200}": "1" for number in range(700)}
+    assert node.printed('env | grep -c ^V; echo "[$CCP_ENVLIST]"', env=env) == "700\n[]\n"
+
+
 def test_a_job_may_choose_its_number_of_threads(node):
     assert variables(node, job={"env": {"OMP_NUM_THREADS": "7"}})["OMP_NUM_THREADS"] == "7"
 

@@ -7,7 +7,7 @@ built in layers, so that an attempt pays only for what differs from the one befo
 import os
 import pwd
 
-from rota.model import traces
+from rota.model import limits, traces
 from rota.model.orders import Batch, JobLaunches, Launch
 from rota_nodeagent import layout
 from rota_nodeagent.protocol import Setup
@@ -16,6 +16,7 @@ from rota_nodeagent.shepherd.order import Order
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 _NO_TIME_LIMIT = 2**31 - 1
 _SYSTEM_IDS_PER_JOB = 10_000_000
+_LISTING_BYTES = limits.ARGUMENT_BYTES - len("CCP_NODES_CORES=")
 
 Variables = dict[str, str]
 
@@ -50,9 +51,14 @@ def of_place(setup: Setup, shepherd: str, cluster: str, batch: Batch) -> Variabl
 
 
 def of_hosts(hosts: list[tuple[str, int]]) -> Variables:
-    nodes = " ".join([str(len(hosts)), *(f"{node} {cores}" for node, cores in hosts)])
+    nodes = _passable(" ".join([str(len(hosts)), *(f"{node} {cores}" for node, cores in hosts)]))
     total = sum(cores for _, cores in hosts)
     return {"CCP_NODES": nodes, "CCP_NODES_CORES": nodes, "CCP_NUMCPUS": str(total)}
+
+
+def _passable(listing: str) -> str:
+    """Empty if it is too long for a variable, for which Linux would refuse to start the task."""
+    return listing if len(listing.encode()) <= _LISTING_BYTES else ""
 
 
 def of_job(job: JobLaunches) -> Variables:
@@ -79,7 +85,7 @@ def of_task(job: JobLaunches, launch: Launch, attempt: int) -> Variables:
         "CCP_RERUNNABLE": str(launch.rerunnable),
     }
     if job.env or launch.env:
-        variables["CCP_ENVLIST"] = ",".join({**job.env, **launch.env})
+        variables["CCP_ENVLIST"] = _passable(",".join({**job.env, **launch.env}))
     if launch.previous_exit_code is not None:
         variables["CCP_TASK_PREV_EXITCODE"] = str(launch.previous_exit_code)
     if launch.hosts:
