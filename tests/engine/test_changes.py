@@ -33,6 +33,17 @@ def test_a_term_that_is_unset_leaves_no_trace():
     assert world.state.jobs[job].terms == Job()
 
 
+def test_entries_of_a_term_change_in_the_order_given_and_in_no_other_job():
+    world = World()
+    job, other = (world.submit(task(), env={"A": "1", "B": "2"}) for _ in range(2))
+    world.send(c.ModifyJobTerms(job, {"env.A": None, "env.C": "3", "env.D": None}))
+    assert world.state.jobs[job].terms.env == {"B": "2", "C": "3"}
+    world.send(c.ModifyJobTerms(job, {"env.E": "5", "env": None, "env.F": "6"}))
+    assert world.state.jobs[job].terms.env == {"F": "6"}
+    world.send(c.ModifyJobTerms(other, {"env": None}))
+    assert world.state.jobs[other].terms.env == {}
+
+
 def test_a_requeue_with_more_time_than_the_job_has_is_refused():
     world = World(n1=1)
     job = world.submit(task(), time="1m")

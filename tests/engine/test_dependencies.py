@@ -104,6 +104,16 @@ def test_children_wait_for_their_parent_and_share_its_fate_and_its_requeue():
     assert world.job(grandchild) == "finished"
 
 
+@pytest.mark.parametrize("order", [(1, 2, 3), (3, 2, 1), (2, 3, 1)])
+def test_a_child_starts_when_the_last_of_its_parents_finishes(order):
+    world = World(n1=4)
+    child = world.submit(task(), after_jobs=[world.submit(task()) for _ in order])
+    for parent in order:
+        assert world.job(child) == "queued"
+        world.finish(parent)
+    assert world.job(child) == "running"
+
+
 def test_a_wide_fan_is_skipped_for_the_task_that_failed_and_revived_by_its_requeue():
     world = World(n1=8)
     job = world.submit(*[task(name="map")] * 8, *[task(depends_on=["map"])] * 8)

@@ -24,9 +24,10 @@ def advance(turn: Turn) -> None:
         elif touched.suspects:
             _review_node(turn, state.nodes[touched.suspects.popitem()[0]])
         elif touched.parents:
-            for child in dict.fromkeys(touched.parents.popleft()[1]):
+            parent, children = touched.parents.popleft()
+            for child in dict.fromkeys(children):
                 if job := state.jobs.get(child):
-                    _review_child(turn, job)
+                    _review_child(turn, job, parent)
         elif touched.unsettled:
             jobs, touched.unsettled = touched.unsettled, {}
             for number in jobs:
@@ -44,7 +45,11 @@ def broken_parent(state: State, job: LiveJob) -> int | None:
     return None
 
 
-def _review_child(turn: Turn, job: LiveJob) -> None:
+def _review_child(turn: Turn, job: LiveJob, parent: int) -> None:
+    # A review reads all parents, and of those that finish only the last changes anything.
+    unfinished = turn.state.jobs.keys()
+    if parent not in unfinished and not unfinished.isdisjoint(reversed(job.terms.after_jobs)):
+        return
     if job.skipped and job.state.ended and broken_parent(turn.state, job) is None:
         turn.emit_all(requeue_job(turn.state, job))
     turn.state.touched.job(job.id)

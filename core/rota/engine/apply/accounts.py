@@ -14,7 +14,7 @@ def on_account_granted(state: State, event: AccountGranted) -> None:
 def on_account_revoked(state: State, event: AccountRevoked) -> None:
     del state.grants[event.user][event.account]
     for job in state.jobs.values():
-        if job.owner == event.user and not job.state.ended:
+        if (job.owner, job.terms.run_as) == (event.user, event.account) and not job.state.ended:
             state.touched.job(job.id)
 
 

@@ -1,6 +1,7 @@
 """Changing a job's terms, as far as its state allows."""
 
 from collections.abc import Mapping
+from copy import copy
 from math import inf
 from typing import Any
 
@@ -26,6 +27,7 @@ _SETTLED = (JobState.CONFIGURING, JobState.FAILED, JobState.CANCELED)
 _TERMS = [key for key in Job.__struct_fields__ if key != "tasks"]
 _KINDS = {field.name: field.type for field in msgspec.structs.fields(Job)}
 _DEFAULTS = Job()
+_TABLES = [key for key in _TERMS if isinstance(getattr(_DEFAULTS, key), Mapping)]
 
 
 def on_modify_job(state: State, user: str, command: ModifyJob) -> Decision:
@@ -47,24 +49,32 @@ def on_set_job_progress(state: State, user: str, command: SetJobProgress) -> Dec
 
 
 def _changed(terms: Job, changes: Mapping[str, Any]) -> Job:
+    terms = msgspec.structs.replace(terms, **{key: dict(getattr(terms, key)) for key in _TABLES})
     for written, value in changes.items():
         key, _, entry = written.partition(".")
         key = key.replace("-", "_")
-        if key not in _TERMS or (entry and not isinstance(getattr(terms, key), Mapping)):
+        if key not in _TERMS or (entry and key not in _TABLES):
             hint = suggestion(key, _TERMS) or f"; a custom term is written terms.{written}"
             raise Invalid(f"{quoted(written)} is not a term of a job{hint}")
         default = getattr(_DEFAULTS, key)
         if entry:
-            entries = {**getattr(terms, key), entry: value}
-            value = _typed(key, {name: each for name, each in entries.items() if each is not None})
-        elif value is None or (value == "" and default is None):
-            value = default
+            _set_entry(getattr(terms, key), key, entry, value)
+            continue
+        if value is None or (value == "" and default is None):
+            value = copy(default)
         elif isinstance(value, str) and isinstance(default, tuple):
             value = _typed(key, [each.strip() for each in value.split(",") if each.strip()])
         else:
             value = _typed(key, value)
         terms = msgspec.structs.replace(terms, **{key: value})
     return terms
+
+
+def _set_entry(table: dict[str, Any], key: str, entry: str, value: Any) -> None:
+    if value is None:
+        table.pop(entry, None)
+    else:
+        table |= _typed(key, {entry: value})
 
 
 def _typed(key: str, value: Any) -> Any:
