@@ -5,8 +5,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from rota.model import limits
+from rota.model.ids import NAME_PATTERN
 
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$(?!\n)")]
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Label = Annotated[str, Meta(max_length=limits.NAME_CHARS, pattern=r"^[^\x00]*$")]
 Reason = Annotated[str, Meta(max_length=limits.REASON_CHARS, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]

@@ -5,22 +5,18 @@ field at fault. A check's cost follows the fields that are set, and the dependen
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from itertools import chain, islice
 from typing import Any, NoReturn
 
 import msgspec
 
 from rota.model import limits, placeholders
-from rota.model.errors import Invalid, TooLarge, quoted, suggestion
+from rota.model.dependency_checks import DEPENDENCIES, check_dependencies
+from rota.model.errors import Invalid, TooLarge, quoted
 from rota.model.field_rules import JOB_RULES, TASK_RULES, Rules
-from rota.model.field_rules import check_variables as check_variables
 from rota.model.specs import GroupMode, Job, Task, TaskKind, Unit
-from rota.model.sweep import Sweep
 from rota.model.units import parse_size
 
-_DEPENDENCIES = ("depends_on", "depends_on_each", "after")
-_BASIC_ONLY = (*_DEPENDENCIES, "sweep", "items", "retries")
+_BASIC_ONLY = (*DEPENDENCIES, "sweep", "items", "retries")
 _SIZES = ("cores", "sockets", "gpus", "nodes", "memory", "resources")
 _PLACEMENT = ("spread", "exclusive", "require", "group")
 _INSTANCE_VARIABLES = ("${ROTA_INDEX}", "${ROTA_TASK_ID}", "${CCP_TASKINSTANCEID}")
@@ -72,8 +68,7 @@ def check_tasks(
     if special:
         check_kinds(tasks)
     if waiting:
-        _check_dependencies(tasks, existing or {})
-        check_acyclic(tasks)
+        check_dependencies(tasks, existing or {})
 
 
 def check_each_task(job: Job, tasks: Sequence[Task]) -> None:
@@ -112,34 +107,6 @@ def check_kinds(tasks: Iterable[Task]) -> None:
             _refuse("tasks", f"a job may have only one {kind} task")
     if TaskKind.SERVICE in kinds and TaskKind.BASIC in kinds:
         _refuse("tasks", "only prepare and release tasks may accompany a service task")
-
-
-def check_acyclic(tasks: Sequence[Task]) -> None:
-    if _in_dependency_order(tasks):
-        return
-    graph: TopologicalSorter[str] = TopologicalSorter()
-    for task in tasks:
-        if task.name:
-            graph.add(task.name, *task.depends_on, *task.depends_on_each, *task.after)
-    try:
-        graph.prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        place = next(place for place, task in enumerate(tasks) if task.name == cycle[0])
-        names = cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-3:]]
-        shown = " -> ".join(name if name.isprintable() else quoted(name) for name in names)
-        problem = f"these tasks wait for each other in a cycle: {shown}"
-        raise Invalid(problem, ("tasks", place)) from None
-
-
-def _in_dependency_order(tasks: Sequence[Task]) -> bool:
-    """Whether no task is waited for by one above it, or by itself: the usual, quick case."""
-    awaited: set[str] = set()
-    for task in tasks:
-        awaited.update(task.depends_on, task.depends_on_each, task.after)
-        if task.name in awaited:
-            return False
-    return True
 
 
 def _check_fields(spec: Job | Task, rules: Rules) -> dict[str, Any]:
@@ -203,50 +170,6 @@ def _check_sweep(task: Task) -> None:
                 _refuse(key, f"every instance would write to {quoted(path)}; put {{index}} in it")
             if len(set(task.items)) < len(task.items):
                 _refuse(key, "equal items would write to the same file; put {index} in the path")
-
-
-def _check_dependencies(tasks: Sequence[Task], existing: Mapping[str, Sequence[Task]]) -> None:
-    named: dict[str, list[Task]] = {}
-    for task in tasks:
-        if task.name:
-            named.setdefault(task.name, []).append(task)
-    # Many tasks may share a name and many wait for it, so each name is looked into once.
-    awaitable: set[str] = set()
-    shared: dict[str, Sweep | None] = {}
-
-    def holders(name: str) -> list[Task]:
-        return [*named.get(name, ()), *existing.get(name, ())]
-
-    def admit(name: str, path: tuple[str | int, ...]) -> None:
-        if name not in named and name not in existing:
-            hint = suggestion(name, islice(chain(named, existing), 1000))
-            raise Invalid(f"no task is named {quoted(name)}{hint}", path)
-        for other in holders(name):
-            if other.kind != "basic":
-                problem = f"{quoted(name)} is a {other.kind} task, which nothing can wait for"
-                raise Invalid(problem, path)
-        awaitable.add(name)
-
-    for place, task in enumerate(tasks):
-        for key in _DEPENDENCIES:
-            for name in getattr(task, key):
-                if name not in awaitable:
-                    admit(name, ("tasks", place, key))
-        for name in task.depends_on_each:
-            if name not in shared:
-                shared[name] = _shared_indexes(holders(name))
-            if not _same_indexes(task.indexes, shared[name]):
-                problem = f"this task and {quoted(name)} must be sweeps with the same indexes"
-                raise Invalid(problem, ("tasks", place, "depends_on_each"))
-
-
-def _shared_indexes(tasks: Sequence[Task]) -> Sweep | None:
-    first = tasks[0].indexes if tasks else None
-    return first if all(_same_indexes(first, task.indexes) for task in tasks) else None
-
-
-def _same_indexes(one: Sweep | None, other: Sweep | None) -> bool:
-    return one is not None and other is not None and one.matches(other)
 
 
 def _refuse(key: str, problem: str) -> NoReturn:

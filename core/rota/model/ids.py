@@ -10,7 +10,9 @@ from rota.model.errors import Invalid, quoted
 JobId = Annotated[int, Meta(ge=1, le=1 << 53)]
 Position = Annotated[int, Meta(ge=0, le=1 << 53)]
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,62}")
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$(?!\n)"
+
+_NAME = re.compile(NAME_PATTERN)
 _TASK_ID = re.compile(r"(\d{1,15})\.(\d{1,15})(?:\.(\d{1,16}))?", re.ASCII)
 
 

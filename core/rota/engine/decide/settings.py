@@ -4,9 +4,9 @@ import msgspec
 
 from rota.engine.decide.decision import Decision, require_admin
 from rota.engine.state import State
-from rota.model.checks import check_variables
 from rota.model.commands import NoteArchiving, RequireAdmin, SetParameter, SetVariable
 from rota.model.events import ArchiveRequested, ParameterSet, VariableSet
+from rota.model.field_rules import check_variables
 from rota.model.parameters import parameter_name
 
 
