@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from bench import growth, latency, memory, placement, rates, scale, workflow
+from bench import dimensions, growth, latency, memory, placement, rates, scale, workflow
 
 GROUPS = {
     "rates": rates.task_rates,
@@ -17,6 +17,8 @@ GROUPS = {
     "idle": scale.idle_nodes,
     "sweep": growth.huge_sweep,
     "sizes": growth.large_inputs,
+    "parents": growth.many_parents,
+    "growth": dimensions.worst_requests,
     "memory": memory.footprints,
     "rounds": memory.many_rounds,
     "placement": placement.cost_of_one_end,

@@ -1,9 +1,15 @@
 """Whether a cost grows faster than its input."""
 
+import time
 from collections.abc import Callable, Iterator
 
 from bench.measuring import Row, in_turns, running, seconds
 from rota import Cluster, Job, Task
+from rota.engine.leader import Leader, Now
+from rota.engine.state import State
+from rota.model.commands import ApproveNodes, QueueJobs
+from rota.model.hardware import Hardware
+from rota.model.reports import Heartbeat, Outcome, Report, Result
 
 
 def huge_sweep() -> Iterator[Row]:
@@ -70,3 +76,23 @@ def _handle_s(client: Cluster, jobs: list[Job]) -> float:
         client.get_job(ids[-1])
 
     return seconds(handle)
+
+
+def many_parents() -> Iterator[Row]:
+    took = in_turns({size: lambda size=size: _parent_end_us(size) for size in (1000, 10_000)})
+    name = "The end of one of 10,000 jobs that another waits for"
+    yield Row(name, took[10_000], "of 1,000", took[1000], "µs", at_most=2)
+
+
+def _parent_end_us(size: int) -> float:
+    leader = Leader(State(), "bench", "admin", Now(0, 0))
+    leader.heartbeat("n1", Heartbeat("boot", 0, hardware=Hardware((1,), 1 << 30)))
+    leader.command("admin", ApproveNodes(["n1"]))
+    child = Job(tasks=[Task("work")], after_jobs=list(range(1, size + 1)))
+    leader.command("admin", QueueJobs([*[Job(tasks=[Task("work")])] * size, child]))
+    leader.finish()
+    start = time.process_time()
+    for serial in range(1, size + 1):
+        leader.report("n1", Report("boot", results=[Result(serial, Outcome.EXITED, 0)]))
+        leader.finish()
+    return 1e6 * (time.process_time() - start) / size
