@@ -151,7 +151,7 @@ DIMENSIONS = {
         1000,
         _variables,
         "Run AddJobs QueueJobs ModifyJob ModifyJobTerms GetJob WatchJob ExportJob GetVariables "
-        "SetVariable",
+        "SetVariable SetJobCredentials SetJobCredentialsFromCache",  # these two log all terms anew
         (*_SHOWING, "env list", "job show {done}"),
     ),
     "secrets": Dimension("secrets", 99, _secrets, "ListSecrets", ("secret list",)),
