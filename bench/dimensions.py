@@ -151,7 +151,7 @@ DIMENSIONS = {
         1000,
         _variables,
         "Run AddJobs QueueJobs ModifyJob ModifyJobTerms GetJob WatchJob ExportJob GetVariables "
-        "SetVariable SetJobCredentials SetJobCredentialsFromCache",  # these two log all terms anew
+        "GetTask SetVariable SetJobCredentials SetJobCredentialsFromCache",
         (*_SHOWING, "env list", "job show {done}"),
     ),
     "secrets": Dimension("secrets", 99, _secrets, "ListSecrets", ("secret list",)),
