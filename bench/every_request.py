@@ -146,7 +146,7 @@ def _users(scene: Scene, meter: Meter) -> None:
     send, name, home = meter.send, f"bench{next(_serials)}", scene.cluster.home
     send(enrolment.AddUser(name))
     send(enrolment.AddKey(name, key := Key.generate().public))
-    send(enrolment.GetGrant(key))
+    send(enrolment.GetBadge(key))
     send(enrolment.AddToken(Key.generate().public, 60))
     send(enrolment.WithdrawJoinTokens())
     token = make_token(scene.cluster.client, home.user_access(), 60, user=name)

@@ -12,7 +12,7 @@ from rota.model.enrolment import (
     AddToken,
     AddUser,
     Enrol,
-    GetGrant,
+    GetBadge,
     RemoveUsers,
     Revoked,
     WithdrawJoinTokens,
@@ -40,9 +40,9 @@ def test_a_login_token_works_once_but_a_lost_answer_can_be_asked_for_again():
     world = World()
     world.send(AddUser("ada"))
     ticket = token(world, user="ada")
-    grant = enrol(world, ticket)
+    badge = enrol(world, ticket)
     world.fail_over()
-    assert enrol(world, ticket, key=grant.key) == grant
+    assert enrol(world, ticket, key=badge.key) == badge
     with pytest.raises(Forbidden, match="used or withdrawn"):
         enrol(world, ticket)
 
@@ -115,7 +115,7 @@ def test_only_admins_choose_who_may_connect(role):
         RemoveUsers(["ada"]),
         AddKey("admin", key),
         AddToken(key, 60),
-        GetGrant(token(world)),
+        GetBadge(token(world)),
         WithdrawJoinTokens(),
     ):
         with pytest.raises(Forbidden):

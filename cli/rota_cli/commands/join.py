@@ -64,9 +64,9 @@ def join(
         say("memory limits will be enforced by sampling; cgroups need systemd 254 or later")
         config = replace(config, cgroups=False)
 
-    grant = join_node(home, token.at(address), name, config)
+    badge = join_node(home, token.at(address), name, config)
     waits = f"; it is pending until an admin runs `rota node approve {name}`"
-    say(f"joined as {name}{waits if grant.pending else ', and approved'}")
+    say(f"joined as {name}{waits if badge.pending else ', and approved'}")
     if os.getuid() == 0 and config.owner:
         say(f"jobs of the user {config.owner} run as root here, as `owner` in {kept} allows")
     if config.shared_account and not shared_account:

@@ -11,7 +11,7 @@ import msgspec
 from rota.bus import subjects
 from rota.bus.connection import Bus
 from rota.bus.credentials import Key, write_creds
-from rota.model.enrolment import Enrol, Grant, Revoked
+from rota.model.enrolment import Badge, Enrol, Revoked
 from rota.model.errors import Busy, Conflict, Unreachable
 from rota.model.requests import Reply
 from rota.settings import Access, Home, Party, write_private
@@ -35,13 +35,13 @@ def refuse_beside_local_cluster(home: Home) -> None:
 def log_in(home: Home, token: Token) -> Access:
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # fails before the token is spent
     key = Key.generate()
-    grant = _enrol(home, token, Enrol(key.public))
-    access = _keep(home.path / "remote", token, grant.name, Party.USER, grant.jwt, key)
+    badge = _enrol(home, token, Enrol(key.public))
+    access = _keep(home.path / "remote", token, badge.name, Party.USER, badge.jwt, key)
     access.save(home.remote_access_file)
     return access
 
 
-def join_node(home: Home, token: Token, name: str, config: NodeConfig) -> Grant:
+def join_node(home: Home, token: Token, name: str, config: NodeConfig) -> Badge:
     """A node that is a member already stays as it is. One that was removed gets a new key."""
     from rota_nodeagent.hardware import describe, find_cpus
 
@@ -54,14 +54,14 @@ def join_node(home: Home, token: Token, name: str, config: NodeConfig) -> Grant:
     key_file = node.path / "node.nk"
     key = Key.kept_at(key_file)
     try:
-        grant = _enrol(home, token, Enrol(key.public, name, hardware))
+        badge = _enrol(home, token, Enrol(key.public, name, hardware))
     except Revoked:
         key_file.unlink()
         key = Key.kept_at(key_file)
-        grant = _enrol(home, token, Enrol(key.public, name, hardware))
+        badge = _enrol(home, token, Enrol(key.public, name, hardware))
     save_config(node, config)
-    _keep(node.path, token, name, Party.NODE, grant.jwt, key).save(node.access)
-    return grant
+    _keep(node.path, token, name, Party.NODE, badge.jwt, key).save(node.access)
+    return badge
 
 
 def _trusted(access: Access) -> str | None:
@@ -76,14 +76,14 @@ def _keep(folder: Path, token: Token, name: str, party: Party, jwt: str, key: Ke
     return Access(token.servers, name, str(creds), str(ca) if token.ca else None, party)
 
 
-def _enrol(home: Home, token: Token, request: Enrol) -> Grant:
+def _enrol(home: Home, token: Token, request: Enrol) -> Badge:
     key = Key(token.seed)
     with TemporaryDirectory(dir=home.path) as scratch:
         access = _keep(Path(scratch), token, key.public, Party.TOKEN, token.jwt, key)
         return asyncio.run(_ask(access, request))
 
 
-async def _ask(access: Access, request: Enrol) -> Grant:
+async def _ask(access: Access, request: Enrol) -> Badge:
     try:
         bus = await Bus.connect(access)
     except Unreachable as problem:
@@ -93,7 +93,7 @@ async def _ask(access: Access, request: Enrol) -> Grant:
         while True:
             try:
                 answer = await bus.request(subject, msgspec.json.encode(request), _ANSWER_S)
-                reply = msgspec.json.decode(answer, type=Reply[Grant])
+                reply = msgspec.json.decode(answer, type=Reply[Badge])
                 reply.raise_error()
                 assert reply.result
                 return reply.result

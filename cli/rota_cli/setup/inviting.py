@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rota.bus.credentials import Key, write_creds
-from rota.model.enrolment import AddKey, GetGrant
+from rota.model.enrolment import AddKey, GetBadge
 from rota.model.errors import Conflict, Forbidden
 from rota.model.states import Role
 from rota.model.units import format_duration
@@ -43,7 +43,7 @@ def write_user_files(cluster: "Cluster", user: str | None, folder: Path) -> Acce
     if caller.role is Role.ADMIN:
         key = Key.generate()
         cluster.send(AddKey(user, key.public))
-        write_creds(creds, cluster.send(GetGrant(key.public)).jwt, key)
+        write_creds(creds, cluster.send(GetBadge(key.public)).jwt, key)
     elif user == caller.user:
         write_private(creds, Path(own.creds).read_bytes())
     else:

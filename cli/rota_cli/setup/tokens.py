@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from rota.bus.credentials import Key, from_base64, to_base64
-from rota.model.enrolment import AddToken, GetGrant
+from rota.model.enrolment import AddToken, GetBadge
 from rota.model.errors import Forbidden, Invalid
 from rota.settings import Access
 from rota_cli.display.text import say, shown
@@ -90,13 +90,13 @@ def make_token(
     """Its private key is made here, so the cluster never sees it."""
     key = Key.generate()
     cluster.send(AddToken(key.public, lifetime_s, user, approve))
-    grant = cluster.send(GetGrant(key.public))
+    badge = cluster.send(GetBadge(key.public))
     return Token(
         verb="login" if user else "join",
-        expires=grant.expires or 0,
+        expires=badge.expires or 0,
         issuer=access.name,
         servers=access.servers,
         ca=Path(access.ca).read_text() if access.ca else None,
         seed=key.seed,
-        jwt_parts=[from_base64(part) for part in grant.jwt.split(".")],
+        jwt_parts=[from_base64(part) for part in badge.jwt.split(".")],
     )

@@ -22,7 +22,7 @@ import msgspec
 import nkeys
 
 from rota.bus import subjects
-from rota.model.enrolment import Grant
+from rota.model.enrolment import Badge
 from rota.model.errors import Invalid
 from rota.model.ids import check_name
 from rota.settings import Access, Party, write_private
@@ -72,14 +72,14 @@ class Key:
         except (nkeys.NkeysError, ValueError):
             raise Invalid(f"the key in {path} is damaged; restore it from a backup") from None
 
-    def certify(self, subject_key: str, name: str, grants: dict[str, Any], **times: int) -> str:
+    def certify(self, subject_key: str, name: str, claims: dict[str, Any], **times: int) -> str:
         """A JWT, signed by this key, that says what another key may do."""
         claims = {
             "iat": int(time.time()),
             "iss": self.public,
             "sub": subject_key,
             "name": name,
-            "nats": grants | {"version": 2},
+            "nats": claims | {"version": 2},
             **times,
         }
         claims["jti"] = hashlib.sha256(msgspec.json.encode(claims)).hexdigest()
@@ -104,8 +104,8 @@ class Authority:
         return self._accounts[account].public
 
     def operator_jwt(self) -> str:
-        grants = {"type": "operator", "system_account": self.account_key(Account.SYSTEM)}
-        return self._operator.certify(self._operator.public, "rota", grants)
+        claims = {"type": "operator", "system_account": self.account_key(Account.SYSTEM)}
+        return self._operator.certify(self._operator.public, "rota", claims)
 
     def derive(self, purpose: str) -> bytes:
         """A secret that every head arrives at, and that is stored nowhere."""
@@ -127,32 +127,32 @@ class Authority:
             # JetStream, with no limit of the account's own: 2.10 stores the message that goes
             # over one and then removes it, which leaves a hole in the log. A server's is safe.
             limits |= {"disk_storage": -1, "mem_storage": -1, "streams": -1, "consumer": -1}
-        grants: dict[str, Any] = {"type": "account", "limits": limits}
+        claims: dict[str, Any] = {"type": "account", "limits": limits}
         if account in offers:
             (other,) = offers.keys() - {account}
-            grants["exports"] = [
+            claims["exports"] = [
                 {"type": kind, "subject": subject}
                 | ({"response_threshold": _REPLY_WITHIN_NS} if kind == "service" else {})
                 for kind, subject in offers[account]
             ]
-            grants["imports"] = [
+            claims["imports"] = [
                 {"type": kind, "subject": subject, "account": self.account_key(other)}
                 for kind, subject in offers[other]
             ]
         if signers := [self._signer(key).public for key in enrolled]:
-            grants["signing_keys"] = signers
-        return self._operator.certify(self.account_key(account), account, grants, iat=issued)
+            claims["signing_keys"] = signers
+        return self._operator.certify(self.account_key(account), account, claims, iat=issued)
 
-    def sign(self, grant: Grant) -> Grant:
+    def sign(self, badge: Badge) -> Badge:
         """A token stays able to connect until it expires, since the scheduler judges each use."""
-        grants = {"type": "user"} | _NO_MESSAGE_LIMITS | _rights(Party(grant.bearer), grant.name)
-        if grant.expires:
-            expiry = int(grant.expires) + 1
-            jwt = self._accounts[Account.OUTER].certify(grant.key, grant.name, grants, exp=expiry)
+        claims = {"type": "user"} | _NO_MESSAGE_LIMITS | _rights(Party(badge.bearer), badge.name)
+        if badge.expires:
+            expiry = int(badge.expires) + 1
+            jwt = self._accounts[Account.OUTER].certify(badge.key, badge.name, claims, exp=expiry)
         else:
-            grants["issuer_account"] = self.account_key(Account.OUTER)
-            jwt = self._signer(grant.key).certify(grant.key, grant.name, grants)
-        return msgspec.structs.replace(grant, jwt=jwt)
+            claims["issuer_account"] = self.account_key(Account.OUTER)
+            jwt = self._signer(badge.key).certify(badge.key, badge.name, claims)
+        return msgspec.structs.replace(badge, jwt=jwt)
 
     def issue(self, party: Party, name: str, public_key: str) -> str:
         """A JWT that cannot be revoked, for whoever holds the signing keys anyway."""
@@ -178,8 +178,8 @@ class Authority:
         return self._signers[key]
 
     def _user_jwt(self, account: Account, name: str, key: str, rights: dict[str, Any]) -> str:
-        grants = {"type": "user"} | _NO_MESSAGE_LIMITS | rights
-        return self._accounts[account].certify(key, name, grants)
+        claims = {"type": "user"} | _NO_MESSAGE_LIMITS | rights
+        return self._accounts[account].certify(key, name, claims)
 
     def _keep(self, stem: str, jwt: str, key: Key) -> str:
         path = self._folder / f"{stem}.creds"

@@ -20,12 +20,12 @@ from rota.engine.placement.place import Placer
 from rota.engine.placement.why import explain
 from rota.engine.refusals import Refusals
 from rota.engine.results import take_report
-from rota.engine.roster import decide_enrolment, grant_of
+from rota.engine.roster import badge_of, decide_enrolment
 from rota.engine.state import State
 from rota.engine.turn import Turn
 from rota.model.calls import Call
 from rota.model.commands import ExplainJob, RemoveNodes, RequireAdmin, Why
-from rota.model.enrolment import Enrol, Grant
+from rota.model.enrolment import Badge, Enrol
 from rota.model.errors import Conflict, Forbidden, NotFound, RotaError
 from rota.model.events import EpochStarted, JobsForgotten, UserAdded
 from rota.model.records import SCHEDULER, Change, node_actor
@@ -119,12 +119,12 @@ class Leader:
         self._credit_node(name)
         return result
 
-    def enrol(self, token: str, request: Enrol) -> Grant:
+    def enrol(self, token: str, request: Enrol) -> Badge:
         self._turn.emit_all(_guarded(lambda: decide_enrolment(self.state, token, request)))
-        grant = grant_of(self.state, request.key)
+        badge = badge_of(self.state, request.key)
         advance(self._turn)
-        self._turn.credit(node_actor(grant.name) if request.node else grant.name, "enrol")
-        return grant
+        self._turn.credit(node_actor(badge.name) if request.node else badge.name, "enrol")
+        return badge
 
     def verdict(self, verdict: Verdict) -> None:
         self._filters.take(verdict, self._wall_time)

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from rota.engine.state import State
-from rota.model.enrolment import MOST_KEYS, Bearer, Enrol, Grant, Revoked
+from rota.model.enrolment import MOST_KEYS, Badge, Bearer, Enrol, Revoked
 from rota.model.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from rota.model.events import (
     Event,
@@ -79,15 +79,15 @@ def revocations(
     return [KeysRevoked(keys)] if keys else []
 
 
-def grant_of(state: State, key: str) -> Grant:
+def badge_of(state: State, key: str) -> Badge:
     """Still to be signed."""
     if token := state.roster.tokens.get(key):
-        return Grant(Bearer.TOKEN, key, key, token.expires)
+        return Badge(Bearer.TOKEN, key, key, token.expires)
     held = state.roster.keys.get(key)
     if held is None:
         raise NotFound("there is no such key")
     bearer = Bearer.NODE if held.node else Bearer.USER
-    return Grant(bearer, held.node or held.user or "", key, pending=_is_pending(state, held))
+    return Badge(bearer, held.node or held.user or "", key, pending=_is_pending(state, held))
 
 
 def admitted_keys(state: State) -> list[str]:

@@ -30,7 +30,7 @@ class Bearer(StrEnum):
     TOKEN = "token"
 
 
-class Grant(Struct, frozen=True, omit_defaults=True):
+class Badge(Struct, frozen=True, omit_defaults=True):
     """What a key may connect as. The JWT says so to the broker, and is useless without the key."""
 
     bearer: Bearer
@@ -75,13 +75,13 @@ class WithdrawJoinTokens(Command[None], frozen=True):
     """Ends every join token. Nodes that have joined stay."""
 
 
-class GetGrant(Command[Grant], frozen=True):
+class GetBadge(Command[Badge], frozen=True):
     """The JWT of a key or a token. It changes nothing, but only the scheduler can sign."""
 
     key: PublicKey
 
 
-class Enrol(Request[Grant], frozen=True):
+class Enrol(Request[Badge], frozen=True):
     """All that a token can ask: credentials for a new key. It is safe to repeat."""
 
     key: PublicKey
@@ -89,4 +89,4 @@ class Enrol(Request[Grant], frozen=True):
     hardware: Hardware | None = None
 
 
-UserCommand = AddUser | RemoveUsers | AddKey | AddToken | WithdrawJoinTokens | GetGrant
+UserCommand = AddUser | RemoveUsers | AddKey | AddToken | WithdrawJoinTokens | GetBadge

@@ -1,4 +1,4 @@
-"""The leader's use of the signing keys: it signs grants, and tells the brokers who may connect.
+"""The leader's use of the signing keys: it signs badges, and tells the brokers who may connect.
 
 Both follow the round's commit and come before its replies. So new credentials work, and revoked
 ones are cut off, by the time that anyone hears of it.
@@ -16,7 +16,7 @@ from rota.bus.connection import Bus
 from rota.bus.credentials import Authority
 from rota.engine.roster import admitted_keys
 from rota.engine.state import State
-from rota.model.enrolment import Grant
+from rota.model.enrolment import Badge
 from rota.model.errors import Busy, RotaError
 from rota.scheduler.rounds import Replies
 from rota.settings import Access
@@ -53,7 +53,7 @@ class Registrar:
             self._tried = current
             await self._tell_brokers(state)
         for place, (message, outcome) in enumerate(replies.waiting):
-            if isinstance(outcome, Grant):
+            if isinstance(outcome, Badge):
                 signed = Busy(self._trouble) if self._trouble else self.authority.sign(outcome)
                 replies.waiting[place] = (message, signed)
 

@@ -100,8 +100,8 @@ class Rounds:
                     elif message.subject.startswith(subjects.HEARTBEAT):
                         leader.heartbeat(node, decode(_HEARTBEATS, message.data))
                     elif message.subject.startswith(subjects.ENROL):
-                        grant = leader.enrol(node, decode(_ENROLMENTS, message.data))
-                        replies.waiting.append((message, grant))
+                        badge = leader.enrol(node, decode(_ENROLMENTS, message.data))
+                        replies.waiting.append((message, badge))
                     else:
                         call = decode(_CALLS, message.data)
                         replies.waiting.append((message, _errand_or(call, leader.call(node, call))))

@@ -77,9 +77,9 @@ class _Api:
         return response
 
     async def _query(self, request: Request, kind: Any) -> Response:
-        grant = self._key.open(_token(request))
+        login = self._key.open(_token(request))
         query = from_parameters(kind, request.query_params.multi_items())
-        async with self._callers.channel(grant) as channel:
+        async with self._callers.channel(login) as channel:
             return Response(await relay(channel, query), media_type=JSON)
 
     async def _command(self, request: Request, kind: Any) -> Response:
@@ -88,11 +88,11 @@ class _Api:
             return Response(await relay(channel, await from_body(kind, request)), media_type=JSON)
 
     async def _stream(self, request: Request, kind: Any) -> Response:
-        grant = self._key.open(_token(request))
+        login = self._key.open(_token(request))
         resumed = dict(parse_qsl(request.headers.get("last-event-id", "")))
         given = [pair for pair in request.query_params.multi_items() if pair[0] not in resumed]
         query = from_parameters(kind, [*given, *resumed.items()])
-        events = await open_stream(self._callers, grant, query)
+        events = await open_stream(self._callers, login, query)
         return StreamingResponse(events, media_type="text/event-stream")
 
     async def _document(self, request: Request, _: None) -> Response:

@@ -18,7 +18,7 @@ from rota.client.channel import Channel
 from rota.model.errors import Busy, Forbidden, Unreachable
 from rota.settings import Access
 from rota_projections.web.refusals import Unauthorized
-from rota_projections.web.tokens import Credentials, Grant
+from rota_projections.web.tokens import Credentials, Login
 
 MOST_CALLERS = 256
 _IDLE_S = 60.0
@@ -83,10 +83,10 @@ class Callers:
         self._lines: dict[Credentials, _Line] = {}
 
     @asynccontextmanager
-    async def channel(self, grant: Grant) -> AsyncIterator[Channel]:
+    async def channel(self, login: Login) -> AsyncIterator[Channel]:
         """A new one each time, so a query sees all that was done before it, by whatever route."""
-        grant.check()
-        credentials = grant.credentials
+        login.check()
+        credentials = login.credentials
         if credentials not in self._lines and len(self._lines) >= MOST_CALLERS:
             await self._make_room()
         line = self._lines.get(credentials) or _Line(self._broker, credentials)

@@ -33,7 +33,7 @@ class Credentials(Struct, frozen=True, array_like=True):
     seed: Annotated[str, Meta(pattern=rf"\A{_SEED}\Z")]
 
 
-class Grant(Struct, frozen=True, array_like=True):
+class Login(Struct, frozen=True, array_like=True):
     credentials: Credentials
     expiry_time: float
 
@@ -47,8 +47,8 @@ def make_token(access: Access, public_key: str, lifetime_s: float) -> str:
     jwt, seed = re.search(_JWT, text), re.search(rf"\b{_SEED}\b", text)
     if not (jwt and seed):
         raise Invalid(f"{access.creds} is not a .creds file")
-    grant = Grant(Credentials(access.name, jwt[0], seed[0]), time.time() + lifetime_s)
-    sealed = SealedBox(PublicKey(bytes.fromhex(public_key))).encrypt(msgspec.msgpack.encode(grant))
+    login = Login(Credentials(access.name, jwt[0], seed[0]), time.time() + lifetime_s)
+    sealed = SealedBox(PublicKey(bytes.fromhex(public_key))).encrypt(msgspec.msgpack.encode(login))
     return _PREFIX + base64.urlsafe_b64encode(sealed).decode()
 
 
@@ -69,14 +69,14 @@ class SealKey:
         except CryptoError:
             raise Invalid(f"{path} is damaged; delete it, which ends all tokens") from None
 
-    def open(self, token: str) -> Grant:
-        grant = self._unsealed(token)
-        grant.check()
-        return grant
+    def open(self, token: str) -> Login:
+        login = self._unsealed(token)
+        login.check()
+        return login
 
-    def _unseal(self, token: str) -> Grant:
+    def _unseal(self, token: str) -> Login:
         try:
             sealed = base64.urlsafe_b64decode(token.removeprefix(_PREFIX))
-            return msgspec.msgpack.decode(self._box.decrypt(sealed), type=Grant)
+            return msgspec.msgpack.decode(self._box.decrypt(sealed), type=Login)
         except (ValueError, CryptoError, msgspec.DecodeError, RecursionError):
             raise Unauthorized("the token is not for this service; see `rota web --help`") from None

@@ -19,7 +19,7 @@ from rota.model.requests import Query, Reply, refusal, result_type
 from rota.model.states import JobState
 from rota.model.views import EventPage, Feed, JobView
 from rota_projections.web.callers import Callers
-from rota_projections.web.tokens import Grant
+from rota_projections.web.tokens import Login
 
 
 class _Step(Struct, frozen=True):
@@ -59,15 +59,15 @@ def _result_kind(kind: type) -> Any:
     return get_origin(result_type(kind)) or result_type(kind)
 
 
-async def open_stream(callers: Callers, grant: Grant, query: Query[Any]) -> AsyncIterator[bytes]:
+async def open_stream(callers: Callers, login: Login, query: Query[Any]) -> AsyncIterator[bytes]:
     """The first poll does not wait, so that a refusal can still be an HTTP status."""
-    async with callers.channel(grant) as channel:
+    async with callers.channel(login) as channel:
         first = await relay(channel, replace(query, wait_s=0))
-    return _events(callers, grant, query, first)
+    return _events(callers, login, query, first)
 
 
 async def _events(
-    callers: Callers, grant: Grant, query: Query[Any], answer: bytes
+    callers: Callers, login: Login, query: Query[Any], answer: bytes
 ) -> AsyncIterator[bytes]:
     step_of, watch = _STEPS[_result_kind(type(query))], Watch("the stream")
     while True:
@@ -82,7 +82,7 @@ async def _events(
             query, wait_s=watch.next_wait_s(), min_position=reply.position, **step.following
         )
         try:
-            async with callers.channel(grant) as channel:
+            async with callers.channel(login) as channel:
                 answer = await relay(channel, query)
         except RotaError as error:
             yield b"event: refusal\ndata: %s\n\n" % msgspec.json.encode(refusal(error))

@@ -5,7 +5,7 @@ They stay an admin, and so there always is one.
 """
 
 from rota.engine.decide.decision import Decision, require_admin
-from rota.engine.roster import check_new_key, grant_of, revocations
+from rota.engine.roster import badge_of, check_new_key, revocations
 from rota.engine.state import State
 from rota.engine.stopping import stop_job
 from rota.model.enrolment import (
@@ -13,7 +13,7 @@ from rota.model.enrolment import (
     AddKey,
     AddToken,
     AddUser,
-    GetGrant,
+    GetBadge,
     RemoveUsers,
     WithdrawJoinTokens,
 )
@@ -72,9 +72,9 @@ def on_withdraw_join_tokens(state: State, user: str, command: WithdrawJoinTokens
     return Decision([KeysRevoked(keys)] if keys else [])
 
 
-def on_get_grant(state: State, user: str, command: GetGrant) -> Decision:
+def on_get_badge(state: State, user: str, command: GetBadge) -> Decision:
     require_admin(state, user, "have keys signed")
-    return Decision([], grant_of(state, command.key))
+    return Decision([], badge_of(state, command.key))
 
 
 def _require_user(state: State, name: str) -> None:
