@@ -123,7 +123,9 @@ class Contest:
         preempt: Callable[[Want, list[Release]], None],
     ) -> None:
         self.state, self.queue, self.index, self.reservations = state, queue, index, reservations
-        self._grant, self._preempt = grant, preempt
+        self._give, self._preempt = grant, preempt
+        # Finding a head ranks every user, and only a grant changes the ranks within a pass.
+        self._heads: dict[Pool, Want | None] = {}
         self._heap: list[tuple[tuple[object, ...], int, Pool | Line]] = []
         self._order = count()
         self._entered: set[Pool] = set()
@@ -141,9 +143,17 @@ class Contest:
                 if self._backfill_rank(found[0].want) <= rank:
                     self._grant(*found)
                 self._enter_backfill(entry)
+        self._heads.clear()
 
-    def head(self, pool: Pool) -> Want | None:
-        head, claim = self.queue.head(pool), self.reservations.by_pool.get(pool)
+    def _grant(self, bid: Bid, placement: Placement) -> None:
+        self._heads.clear()  # it may look at heads, between its own changes
+        self._give(bid, placement)
+        self._heads.clear()
+
+    def _head(self, pool: Pool) -> Want | None:
+        if pool not in self._heads:
+            self._heads[pool] = self.queue.head(pool)
+        head, claim = self._heads[pool], self.reservations.by_pool.get(pool)
         if claim and claim.want is not head:
             firm = self.reservations.is_firm(claim) and self.queue.is_within_cap(claim.want)
             if head and firm and claim.want.key.tier <= head.key.tier:
@@ -152,13 +162,13 @@ class Contest:
         return head
 
     def _enter_head(self, pool: Pool) -> None:
-        if pool not in self._entered and (head := self.head(pool)):
+        if pool not in self._entered and (head := self._head(pool)):
             self._entered.add(pool)
             tier, *rest = self.queue.rank(head)
             heappush(self._heap, ((tier, 0, *rest), next(self._order), pool))
 
     def _serve_head(self, pool: Pool) -> None:
-        head = self.head(pool)
+        head = self._head(pool)
         if head is None:
             return
         bid = Bid(self, head, head=True)
