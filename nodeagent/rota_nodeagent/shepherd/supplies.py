@@ -72,7 +72,7 @@ class Supplies:
         scratch = self._scratch
         assert scratch is not None
         entries = {}
-        for entry in scratch.unsent(_matches(order, scratch.work)):
+        for entry in scratch.unsent(_matches(order, str(scratch.work))):
             entries[entry.name] = entry
             self._pause(0)
         if entries:
@@ -155,7 +155,7 @@ class _Joined(io.RawIOBase):
         return size
 
 
-def _matches(order: Order, work: Path) -> Iterator[archives.Entry]:
+def _matches(order: Order, work: str) -> Iterator[archives.Entry]:
     batch, step = order.batch, order.serial - order.batch.serial
     for pattern in order.job.download:
         if batch.indexes:
@@ -164,9 +164,9 @@ def _matches(order: Order, work: Path) -> Iterator[archives.Entry]:
         for found in glob.iglob(pattern, root_dir=work, recursive=True):
             name = os.path.normpath(found)
             is_inside = not os.path.isabs(name) and name.partition("/")[0] != ".."
-            if is_inside and (work / found).exists():
+            if is_inside and os.path.exists(path := f"{work}/{found}"):
                 with suppress(FileNotFoundError):
-                    yield from archives.walk(f"{work}/{found}", "" if name == "." else name)
+                    yield from archives.walk(path, "" if name == "." else name)
 
 
 def _mark(entry: archives.Entry) -> bytes:
