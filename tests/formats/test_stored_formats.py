@@ -1,5 +1,6 @@
 """What earlier versions stored opens in this one. Mend the code, never a fixture."""
 
+import pickle
 from typing import get_args
 
 import msgspec
@@ -10,7 +11,8 @@ from rota.bus.archive import Archive
 from rota.bus.log import save_snapshot
 from rota.model.events import Event
 from rota.model.records import FORMAT
-from rota.scheduler.replica import restore
+from rota.model.states import Role
+from rota.scheduler.replica import Replica, restore
 from rota_projections.upkeep.replaying import replayed
 from tests.formats.fixtures import all_fixtures, decided, limited_to, plain, shown, unzipped
 from tests.formats.story import live
@@ -73,3 +75,15 @@ async def test_a_scheduler_reaches_the_same_state_from_log_snapshot_and_archive(
 
     assert decided(from_log.state) == expected(fixture, "decided")
     assert from_log.state == from_snapshot.state == from_archive.state
+
+
+def test_a_snapshot_loads_where_python_pickles_enums_by_name(monkeypatch):
+    replica = Replica()
+    replica.state.users["ann"] = Role.ADMIN
+
+    monkeypatch.setattr(Role, "__reduce_ex__", lambda role, _: (getattr, (Role, role.name)))
+    assert Replica.of_snapshot(replica.snapshot()).state.users["ann"] is Role.ADMIN
+
+    monkeypatch.setattr(Role, "__reduce_ex__", lambda *_: (getattr, ("text", "upper")))
+    with pytest.raises(pickle.UnpicklingError, match="not part of the state"):
+        Replica.of_snapshot(replica.snapshot())

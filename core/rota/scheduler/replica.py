@@ -10,6 +10,7 @@ import pickle
 import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from enum import Enum, EnumType
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -78,12 +79,21 @@ class _StateUnpickler(pickle.Unpickler):
     _OTHERS = frozenset({"deque", "datetime", "timezone", "timedelta"})
 
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("builtins", "getattr"):
+            return _member
         own = module.startswith(("rota.engine.", "rota.model.")) and name.isidentifier()
         if own or (module in ("collections", "datetime") and name in self._OTHERS):
             found = super().find_class(module, name)
             if isinstance(found, type):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is not part of the state")
+
+
+def _member(kind: type[Enum], name: str) -> Enum:
+    """Stands in for `getattr`, by which some Pythons, such as Debian 12's, pickle enums."""
+    if not isinstance(kind, EnumType):
+        raise pickle.UnpicklingError(f"the attribute {name} is not part of the state")
+    return kind[name]
 
 
 @cache
