@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,11 @@ from pathlib import Path
 import click
 import pytest
 
+from rota import Job, Task
 from rota_cli.main import rota
 from rota_nodeagent.config import load_config
+from tests.support.waiting import until
+from tests.telemetry.collector import Collector
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,6 +23,16 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def block(page, words):
+    """The page's one shell example that has these words."""
+    (found,) = [each for each in blocks(page, "sh") if words in each]
+    return found
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 @pytest.fixture
@@ -61,9 +75,78 @@ def test_the_examples_of_secrets_run(shell, tmp_path):
 
 
 def test_the_examples_of_usage_run(shell, tmp_path):
-    (script,) = [block for block in blocks("docs/audit.md", "sh") if "rota usage" in block]
+    script = block("docs/audit.md", "rota usage")
     shell(f"rota run --project sky -- true\n{script}")
     assert ",sky,1,1," in (tmp_path / "usage.csv").read_text()
+
+
+def test_the_examples_of_grants_run(shell):
+    users = "rota user add ann; rota user add ann_lee"
+    assert "ann.lee" in shell(f"{users}\n{block('docs/accounts-and-secrets.md', 'grant')}")
+
+
+def test_the_examples_of_job_files_run(cluster, shell, tmp_path):
+    for suffix in ("toml", "json", "xml"):
+        (text,) = blocks("docs/job-files.md", suffix)
+        (tmp_path / f"job.{suffix}").write_text(text.replace("1000", "3").replace("GiB", "0MiB"))
+    program(tmp_path / "render", "touch $2.png")
+    program(tmp_path / "ffmpeg", "echo encoding *.png")
+    script = block("docs/job-files.md", "--dry-run").replace(" 12 ", " $job ")
+    printed = shell(f"touch a.txt b.txt; job=$(rota submit --file job.json)\n{script}")
+    assert printed.startswith("encoding 0001.png 0002.png 0003.png\n")
+    assert 'name = "pack"' in printed
+    until((tmp_path / "b.txt.gz").exists)
+
+
+def test_the_examples_of_parameters_run(shell):
+    assert shell(block("docs/scheduling.md", "rota config")).startswith("solver=4, viewer=10\n")
+
+
+def test_the_examples_of_the_past_and_the_archive_run(cluster, shell, tmp_path):
+    job = cluster.client.wait_for_job(cluster.client.queue_job(Job(tasks=[Task("true")]))).id
+    script = "".join(block("docs/audit.md", words) for words in ("--at", "--through", "--expect"))
+    for printed, ours in {
+        " 12": f" {job}",
+        "n3": "n1",
+        "02:14": '"1ms ago"',
+        "4711": str(cluster.client.get_status().position),
+        '--through "30d ago"': "",
+        "backup/": "$ROTA_HOME/",
+    }.items():
+        script = script.replace(printed, ours)
+    said = shell(f"hash=$(rota audit verify | sed -n 's/^hash //p')\n{script}")
+    assert "the archive is sound" in said
+    assert f"job {job} finished" in said
+    assert (tmp_path / "rota.db").exists()
+
+
+@needs("curl")
+def test_the_examples_of_http_run(cluster, shell):
+    command = [*cluster.command, "serve", "web", "--port", "0"]
+    with subprocess.Popen(command, env=cluster.env, stderr=subprocess.PIPE, text=True) as web:
+        try:
+            port = re.search(r"http://127.0.0.1:(\d+)", web.stderr.readline())[1]
+            printed = shell(block("docs/http.md", "curl").replace("7682", port))
+        finally:
+            web.terminate()
+    assert '"error"' not in printed
+    assert "event: done" in printed
+
+
+@needs("jq")
+def test_the_examples_with_jq_run(shell):
+    assert '"queue_jobs"' in shell(block("docs/bus.md", "jq"))
+    script = block("docs/telemetry.md", "jq")
+    assert " info leading, in epoch 1\n" in shell(f"cd $ROTA_HOME/logs\n{script}")
+
+
+def test_the_example_of_tracing_runs(shell):
+    script = re.sub("rota down.*", "", block("docs/telemetry.md", "TRACEPARENT"))
+    with Collector() as collector:
+        url = collector.variables["OTEL_EXPORTER_OTLP_ENDPOINT"]
+        printed = shell(script.replace("http://127.0.0.1:4318", url))
+        (span,) = until(lambda: collector.spans)
+    assert printed.startswith(f"00-{span.trace}-")
 
 
 def test_the_example_of_a_node_s_configuration_loads(tmp_path):
