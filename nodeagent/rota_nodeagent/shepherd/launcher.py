@@ -4,9 +4,11 @@ import errno
 import os
 import re
 import shutil
+import signal
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from rota.model.orders import Batch
 from rota.model.placeholders import fill
@@ -21,6 +23,10 @@ _OWN_VARIABLE = re.compile(r"\$\{((?:ROTA|CCP)_\w+)\}")
 _REDIRECTS = ("stdin", "stdout", "stderr")
 _UNSHARED = "if the node does not share it, send your files with --upload"
 _SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
+
+# With every signal named, glibc resets each without asking first, which saves 60 system calls.
+_SIGNALS = tuple(map(int, signal.valid_signals()))
+_spawn = partial(os.posix_spawnp, setpgroup=0, setsigmask=(), setsigdef=_SIGNALS)
 
 
 class NotLaunched(Exception):
@@ -162,9 +168,7 @@ class Launcher:
         if self._secrets:
             variables = variables | self._secrets
         try:
-            return os.posix_spawnp(
-                command[0], [*command], variables, file_actions=actions, setpgroup=0, setsigmask=()
-            )
+            return _spawn(command[0], [*command], variables, file_actions=actions)
         except OSError as error:
             cause = _cause(command[0], error, self._path)
             advice = _advice(command[0], cause, self._path)

@@ -53,7 +53,10 @@ from rota_nodeagent.shepherd.uplink import Uplink
 
 _ANNOUNCE_S = 0.2  # between notices that output has grown
 _IDLE_WAIT_S = 1.0
+_BRIEF_S = 0.03  # for which a task that is likely to be brief may have nothing else attended to
+_BRIEF_BYTES = 16 * 1024  # well within a pipe
 _LAST_READS = 64  # empty the largest pipe, without serving a writer outside the task for ever
+_CHILD_SIGNAL = (signal.SIGCHLD,)
 _SIGNAL_INFO_BYTES = 128
 _FILE_WORK_S = 300  # that it may spend on a job's files without a pause
 
@@ -86,6 +89,7 @@ class Runner:
         self._cores: tuple[int, ...] = ()
         self._has_rung = False  # since the queue was last refilled
         self._pace_s = 0.0  # the mean run of the latest attempts
+        self._expects_brief = False  # as the last attempt was, and nearly silent
         self._announce_at = inf
         self._is_spoiled = False
 
@@ -133,7 +137,7 @@ class Runner:
             self._hand_back(lambda _: True, f"cannot start tasks: {error.strerror}")
             ended = Ended(Result(order.serial, Outcome.RETURNED))
         else:
-            ended = self._see_through(self._attempt, boot_clock())
+            ended = self._see_through(self._attempt)
             self._attempt = None
             if order.job.download and ended.result.outcome is not Outcome.STOPPED:
                 ended = replace(ended, result=self._send_back(order, ended.result))
@@ -220,7 +224,11 @@ class Runner:
                 return Cgroup(Path(self._setup.cgroup), layout.cgroup_name(self._name))
         return None
 
-    def _see_through(self, attempt: Attempt, now: float) -> Ended:
+    def _see_through(self, attempt: Attempt) -> Ended:
+        # Not waking for a line of output makes a sweep of `echo` 5% faster.
+        if self._expects_brief and signal.sigtimedwait(_CHILD_SIGNAL, _BRIEF_S):
+            self._reap()
+        now = boot_clock()
         while not attempt.is_over:
             due = attempt.due
             if due > self._lease.until and attempt.may_freeze:
@@ -236,6 +244,7 @@ class Runner:
             if not self._wait(0):
                 break
         result = attempt.result(now, self._capture.last_words)
+        self._expects_brief = result.run_s < _BRIEF_S and self._capture.size < _BRIEF_BYTES
         if not self._capture.size:
             return Ended(result)
         return Ended(result, self._capture.outputs(attempt.order, ended=True))
@@ -260,6 +269,7 @@ class Runner:
         had_output = False
         for descriptor, _ in self._poller.poll(timeout_s, 4):
             if descriptor == self._child_signals:
+                os.read(descriptor, _SIGNAL_INFO_BYTES)
                 self._reap()
             elif descriptor in self._capture.streams:
                 self._copy_output(descriptor)
@@ -271,7 +281,6 @@ class Runner:
         return had_output
 
     def _reap(self) -> None:
-        os.read(self._child_signals, _SIGNAL_INFO_BYTES)
         if attempt := self._attempt:
             attempt.reap()
             if not attempt.is_over and attempt.begin_finishing():
