@@ -43,7 +43,8 @@ class Relay:
     async def run(self) -> None:
         with ExitStack() as servers:
             while listener := await self._listeners.get():
-                start = asyncio.start_unix_server(self._serve, sock=listener, limit=_REQUEST_BYTES)
+                # From Python 3.13 `start_unix_server` looks up the socket's name, which is stale.
+                start = asyncio.start_server(self._serve, sock=listener, limit=_REQUEST_BYTES)
                 servers.callback((await start).close)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
