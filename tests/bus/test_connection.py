@@ -191,3 +191,14 @@ async def test_credentials_saved_on_windows_work_and_bad_ones_are_named(broker):
 def test_settings_load_without_nats():
     check = "import sys, rota.settings; sys.exit('nats' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@synchronous
+async def test_a_party_that_is_closing_is_handed_no_more_messages(broker):
+    seen = []
+    async with connected(broker.service_access) as bus:
+        await bus.subscribe("orders", lambda message: seen.append(message.data))
+        bus.publish("orders", b"in time")
+        await bus.flush()
+        bus.publish("orders", b"too late")
+    assert seen == [b"in time"]

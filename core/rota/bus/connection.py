@@ -66,6 +66,7 @@ class Bus:
         self._loop = asyncio.get_running_loop()
         self._link: Link | None = None
         self._linked = asyncio.Event()
+        self._is_closing = False
         self._numbers = count(1)
         self._subscriptions: dict[int, Subscription] = {}
         self._requests: dict[str, tuple[str, asyncio.Future[bytes]]] = {}  # by reply subject
@@ -144,6 +145,8 @@ class Bus:
             await _round_trip(self._link)
 
     async def close(self) -> None:
+        """Handlers get nothing more, since what they work on is usually closed already."""
+        self._is_closing = True
         try:
             if self._link:
                 await _round_trip(self._link, PING_S)
@@ -163,7 +166,8 @@ class Bus:
         return subscription
 
     def _on_message(self, sid: int, message: Msg) -> None:
-        if subscription := self._subscriptions.get(sid):
+        subscription = self._subscriptions.get(sid)
+        if subscription and (subscription is self._replies or not self._is_closing):
             try:
                 subscription.handler(message)
             except Exception:
