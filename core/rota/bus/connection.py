@@ -60,9 +60,10 @@ class Bus:
 
     _keeper: asyncio.Task[None]
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, creds_text: str | None) -> None:
         self.name = access.name
         self.access = access
+        self._creds_text = creds_text
         self._loop = asyncio.get_running_loop()
         self._link: Link | None = None
         self._linked = asyncio.Event()
@@ -80,12 +81,14 @@ class Bus:
         *,
         patient: bool = False,
         on_reconnect: Callable[[], object] | None = None,
+        creds_text: str | None = None,
     ) -> "Bus":
         """Raises `Unreachable` if no server takes the connection, or if `patient` keeps trying.
 
-        `on_reconnect` is called after each outage, once the subscriptions are back.
+        `on_reconnect` is called after each outage, once the subscriptions are back. With
+        `creds_text` no file is read, and `access.creds` only names the credentials in errors.
         """
-        bus = cls(access)
+        bus = cls(access, creds_text)
         link = await (bus._dial_patiently() if patient else bus._dial())
         bus._keeper = asyncio.create_task(bus._keep(link, on_reconnect))
         if bus._replies.denied:
@@ -202,7 +205,7 @@ class Bus:
         for server in random.sample(self.access.servers, len(self.access.servers)):
             link = Link(self._on_message, self._on_denial)
             try:
-                await link.open(server, self.access)
+                await link.open(server, self.access, self._creds_text)
             except Unreachable as problem:
                 problems.append(str(problem))
                 continue

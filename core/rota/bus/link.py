@@ -37,7 +37,7 @@ class Link(Client):
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.heard = False  # set by whatever gets through the read loop
 
-    async def open(self, server: str, access: Access) -> None:
+    async def open(self, server: str, access: Access, creds_text: str | None) -> None:
         task = asyncio.current_task()
         assert task
         cancellations = task.cancelling()
@@ -45,7 +45,7 @@ class Link(Client):
             await self.connect(
                 server,
                 name=f"{access.party} {access.name}",
-                user_credentials=_read_credentials(access.creds),
+                user_credentials=RawCredentials(creds_text or _read_credentials(access.creds)),
                 tls=ssl.create_default_context(cafile=access.ca) if access.ca else None,
                 connect_timeout=_HANDSHAKE_S,
                 allow_reconnect=False,
@@ -129,12 +129,12 @@ class Link(Client):
         self._lose(str(e).removeprefix("nats: ") or type(e).__name__)
 
 
-def _read_credentials(path: str) -> RawCredentials:
+def _read_credentials(path: str) -> str:
     # nats-py spins for ever on a file without a JWT, and takes a CR as part of a key.
     text = Path(path).read_text(encoding="utf-8-sig")
     if "BEGIN NATS USER JWT" not in text or "BEGIN USER NKEY SEED" not in text:
         raise ValueError(f"{path} is not a .creds file")
-    return RawCredentials(text)
+    return text
 
 
 def _explain(error: Exception, access: Access) -> str:

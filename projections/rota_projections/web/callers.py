@@ -5,7 +5,6 @@ try learns that the credentials are refused.
 """
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, cast
@@ -23,6 +22,7 @@ from rota_projections.web.tokens import Credentials, Login
 MOST_CALLERS = 256
 _IDLE_S = 60.0
 _ANSWER_S = 10.0  # outlasts a failover
+_TOKEN = "the caller's token"  # stands for a file's path: credentials never reach a disk
 
 
 class Broker(Struct, frozen=True):
@@ -65,16 +65,14 @@ class _Line:
 
     async def _dial(self) -> Bus:
         credentials, broker = self._credentials, self._broker
-        with open(os.memfd_create("creds"), "w") as file:  # so that they never reach a disk
-            file.write(creds_text(credentials.jwt, credentials.seed))
-            file.flush()
-            path = f"/proc/self/fd/{file.fileno()}"
-            try:
-                return await Bus.connect(Access(broker.servers, credentials.user, path, broker.ca))
-            except (Forbidden, Unreachable) as error:
-                if path not in str(error):  # it is named whenever it is to blame
-                    raise
-                raise Unauthorized(f"the cluster refuses {credentials.user}'s token") from None
+        access = Access(broker.servers, credentials.user, _TOKEN, broker.ca)
+        text = creds_text(credentials.jwt, credentials.seed)
+        try:
+            return await Bus.connect(access, creds_text=text)
+        except (Forbidden, Unreachable) as error:
+            if _TOKEN not in str(error):  # it is named whenever it is to blame
+                raise
+            raise Unauthorized(f"the cluster refuses {credentials.user}'s token") from None
 
 
 class Callers:
