@@ -1,6 +1,7 @@
 """Backups, restarts, three heads, and systemd."""
 
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -11,8 +12,10 @@ import pytest
 from rota import Job, Task
 from rota.model.errors import Conflict
 from rota.settings import Home
+from rota_cli.local.services import rota_command
 from rota_cli.setup import stations, systemd
 from rota_cli.setup.addresses import Address
+from rota_cli.setup.heads import Head
 from tests.setup.machines import assert_refused, free_addresses
 from tests.support.waiting import until
 
@@ -115,12 +118,34 @@ def test_systemd_accepts_the_units(tmp_path, node):
     assert ("KillMode=process" in (tmp_path / station.unit).read_text()) == bool(node)
 
 
-def test_a_station_under_systemd_is_started_and_stopped_through_it(tmp_path, monkeypatch):
-    calls, recorder = tmp_path / "calls", tmp_path / "systemctl"
-    recorder.write_text(f'#!/bin/sh\n[ "$1" = --version ] || echo "$@" >> {calls}\n')
-    recorder.chmod(0o755)
+@pytest.fixture
+def systemctl(tmp_path, monkeypatch):
+    """Takes the shell line that stands in for it."""
+
+    def script(line):
+        (tmp_path / "systemctl").write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / "systemctl").chmod(0o755)
+
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(systemd, "UNITS", tmp_path)
+    return script
+
+
+def test_a_head_that_systemd_starts_in_its_own_time_is_waited_for(site, tmp_path, systemctl):
+    head = site.head()
+    head.rota("down")
+    station = stations.Station(head.home)
+    shutil.copy(station.folder / station.unit, tmp_path)
+    serve = shlex.join(["env", f"ROTA_HOME={head.home.path}", *rota_command(), "serve", "head"])
+    systemctl(f"cd /; {serve} </dev/null >/dev/null 2>&1 &")
+
+    stations.start(station)
+    assert Head.load(station.folder).address.answers()
+
+
+def test_a_station_under_systemd_is_started_and_stopped_through_it(tmp_path, systemctl):
+    calls = tmp_path / "calls"
+    systemctl(f'[ "$1" = --version ] || echo "$@" >> {calls}')
     station = stations.Station(Home(tmp_path / "home"), "n1")
 
     stations.launch(station, "systemd")

@@ -2,10 +2,9 @@
 
 import os
 import socket
-import time
 from collections.abc import Sequence
 
-from rota.model.errors import Conflict, Invalid, Unreachable
+from rota.model.errors import Conflict, Invalid
 from rota.settings import Home
 from rota_cli.display.text import say
 from rota_cli.local.provisioning import login_name, user_name
@@ -14,9 +13,6 @@ from rota_cli.setup.addresses import Address
 from rota_cli.setup.enrolling import refuse_beside_local_cluster
 from rota_cli.setup.heads import Head, provision_head
 from rota_cli.setup.stations import Station
-
-_START_S = 120
-_POLL_S = 0.05
 
 
 def check_home(home: Home) -> None:
@@ -68,11 +64,6 @@ def open_head(home: Home, head: Head, supervisor: str) -> None:
     provision_head(home, head)
     say(f"set up a head at {head.address} in {home.head}; you are its admin, {head.admin}")
     stations.launch(station, supervisor)
-    deadline = time.monotonic() + _START_S
-    while supervisor != "none" and not head.address.answers():  # systemd does not wait for it
-        if time.monotonic() > deadline:
-            raise Unreachable(f"nothing answers at {head.address}; see {station.layout.logs}")
-        time.sleep(_POLL_S)
 
 
 def _check_port(address: Address) -> None:

@@ -6,13 +6,14 @@ leaves its tasks running.
 
 import os
 import subprocess
+import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
-from rota.model.errors import RotaError
+from rota.model.errors import RotaError, Unreachable
 from rota.settings import Home, write_private
 from rota_cli.display.text import say
 from rota_cli.local import control
@@ -20,6 +21,9 @@ from rota_cli.local.control import Lock, Request
 from rota_cli.local.layout import Layout, NodeFolder
 from rota_cli.local.services import rota_command
 from rota_cli.setup import systemd
+
+_START_S = 120
+_POLL_S = 0.05
 
 
 class Station(Struct, frozen=True):
@@ -55,6 +59,7 @@ def launch(station: Station, supervisor: str) -> None:
         say(f"started nothing; a systemd unit for {station} is in {unit_file}")
     elif systemd.is_chosen(supervisor):
         systemd.install(unit_file, station.home)
+        _await_broker(station)
         say(f"systemd runs {station} as {station.unit}, now and at each boot")
     else:
         systemd.uninstall(station.unit, station.home)
@@ -68,6 +73,7 @@ def launch(station: Station, supervisor: str) -> None:
 def start(station: Station) -> None:
     if systemd.owns(station.unit, station.home):
         systemd.systemctl("start", station.unit)
+        _await_broker(station)
     else:
         _start_supervisor(station)
 
@@ -115,6 +121,18 @@ def supervise(station: Station, detached: bool) -> None:
             detach(work, layout.log("supervisor"), lock.descriptor)
         else:
             work(lambda: None)
+
+
+def _await_broker(station: Station) -> None:
+    """systemd returns before a head listens, and the user's next command would be refused."""
+    from rota_cli.setup.heads import Head
+
+    head = Head.load(station.folder)
+    deadline = time.monotonic() + _START_S
+    while head and not head.address.answers():
+        if time.monotonic() > deadline:
+            raise Unreachable(f"nothing answers at {head.address}; see {station.layout.logs}")
+        time.sleep(_POLL_S)
 
 
 def _start_supervisor(station: Station) -> None:
