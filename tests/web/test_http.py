@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
+from rota import Job, Task
 from rota.bus.credentials import Authority
 from rota.model.commands import AnyCommand
 from rota.model.queries import AnyQuery
@@ -154,6 +155,18 @@ def test_a_stream_resumes_after_a_restart_without_gap_or_repeat(cluster, token):
     indexes = [row["index"] for event in (first, *rest) for row in event["data"]["result"]["rows"]]
     assert sorted(indexes) == list(range(1, 41))
     assert last["event"] == "done"
+
+
+def test_a_stop_drops_a_waiting_request_without_a_traceback(cluster, token):
+    job_id = cluster.client.add_job(Job(tasks=[Task("true")]))
+    with Web(cluster.env) as web, socket.create_connection(("127.0.0.1", web.port)) as waiting:
+        target = f"/api/watch_job?job_id={job_id}&wait_s=30"
+        head = f"GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}"
+        waiting.sendall(f"{head}\r\n\r\n".encode())
+        result(web.client(token).get("get_job", params={"job_id": job_id}))  # it came second
+        web.stop()
+        assert waiting.recv(1) == b""
+    assert '"error"' not in web.log.read_text()
 
 
 def test_streams_follow_a_job_and_its_events(api):

@@ -5,11 +5,12 @@ import logging
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
 from msgspec import Struct
+from starlette.types import Receive, Scope, Send
 
 from rota.model.errors import Conflict, Invalid
 from rota_projections.web.app import make_app
@@ -66,8 +67,14 @@ async def serve(
 ) -> None:
     """Runs until cancelled."""
     callers, tls = Callers(broker), listener.tls
+    app = make_app(callers, key, tickets or Tickets())
+
+    async def answer_until_stopped(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):  # uvicorn would log it as a failure
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        make_app(callers, key, tickets or Tickets()),
+        answer_until_stopped,
         http=BoundedProtocol,
         ws="none",
         lifespan="off",
@@ -87,8 +94,10 @@ async def serve(
             tasks.create_task(callers.run())
             tasks.create_task(server.serve([listener.socket]))
     finally:
+        for listening in server.servers if server.started else ():
+            listening.close()
         # Streams never end by themselves, and their clients resume.
         for connection in list(server.server_state.connections):
             connection.transport.abort()
-        if server.server_state.tasks:
-            await asyncio.wait(server.server_state.tasks, timeout=1)
+        for task in server.server_state.tasks:
+            task.cancel()
