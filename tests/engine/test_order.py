@@ -1,7 +1,10 @@
 """Who goes first: priority, fair shares and preemption."""
 
+import random
+
 import pytest
 
+from rota.engine.placement import queue
 from rota.model.events import AttemptsDispatched
 from tests.engine.world import World, task
 
@@ -45,6 +48,41 @@ def test_one_users_flood_does_not_shut_out_anothers_one(limit):
     mine = world.submit(task(time=limit and "1h"), user="bob")
     world.end(world.running()[:1])
     assert world.job(mine) == "running"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_head_is_the_one_that_ranking_every_user_would_give(seed, monkeypatch):
+    kept_head, rng, world = queue.Queue.head, random.Random(seed), World(n1=4, n2=1)
+
+    def checked_head(self, pool):
+        firsts = (wants[0][1] for wants in pool.by_user.values())
+        expected = min(filter(self.is_within_cap, firsts), key=self.rank, default=None)
+        assert kept_head(self, pool) is expected
+        return expected
+
+    monkeypatch.setattr(queue.Queue, "head", checked_head)
+    for step in range(120):
+        limit, sweep = rng.choice([None, None, "20d"]), rng.choice([None, "1-3"])
+        work = task(cores=rng.randint(1, 2), time=limit, sweep=sweep)
+        world.submit(work, user=f"user{rng.randrange(8)}", not_on=rng.choice([(), ["n2"]]))
+        world.end(world.running()[: rng.randrange(3)])
+        if rng.random() < 0.2:
+            world.wait(rng.choice([600, 3600, 23 * 3600]))
+        if step % 20 == 19:
+            world.add_node(f"n{step // 20 + 3}", 1)
+        if rng.random() < 0.1:
+            policy = rng.choice(["fair", "fair", "easy"])
+            world.set(policy=policy, max_cores_per_user=rng.choice([None, 2]))
+
+
+def test_a_tasks_end_ranks_few_of_many_users(monkeypatch):
+    world, ranked, rank_of = World(n1=2), [], queue.rank_of
+    for number in range(300):
+        world.submit(task(), user=f"user{number}")
+    monkeypatch.setattr(queue, "rank_of", lambda *given: ranked.append(1) or rank_of(*given))
+    world.end(world.running()[:1])
+    assert world.job(3) == "running"
+    assert len(ranked) < 20
 
 
 def test_two_users_sweeps_come_to_equal_shares_of_cores():

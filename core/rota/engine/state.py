@@ -266,6 +266,7 @@ class Touched(Struct, gc=False):
     # By job and node, with the slots where an attempt has just run.
     shares: dict[int, dict[str, dict[tuple[int, ...], None]]] = field(default_factory=dict)
     nodes: dict[str, bool] = field(default_factory=dict)  # True if room came free
+    holders: dict[str, None] = field(default_factory=dict)  # users whose holdings changed
     layout: bool = False  # which nodes could run what
 
     orders: dict[str, list[int]] = field(default_factory=dict)  # by node, with serials to stop

@@ -41,6 +41,7 @@ def on_allocation_changed(state: State, event: AllocationChanged) -> None:
     _count_licences(state, job, 1)
 
     touched.job(job.id)
+    touched.holders[job.owner] = None
     touched.nodes[node.name] = touched.nodes.get(node.name) or old.beyond(new) != EMPTY
     at_minimum = min(job.units, job.units - units) <= job.size.least
     if job.endless and (at_minimum or TaskKind.SERVICE in job.special):  # it may never leave

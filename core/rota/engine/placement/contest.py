@@ -123,9 +123,7 @@ class Contest:
         preempt: Callable[[Want, list[Release]], None],
     ) -> None:
         self.state, self.queue, self.index, self.reservations = state, queue, index, reservations
-        self._give, self._preempt = grant, preempt
-        # Finding a head ranks every user, and only a grant changes the ranks within a pass.
-        self._heads: dict[Pool, Want | None] = {}
+        self._grant, self._preempt = grant, preempt
         self._heap: list[tuple[tuple[object, ...], int, Pool | Line]] = []
         self._order = count()
         self._entered: set[Pool] = set()
@@ -143,17 +141,9 @@ class Contest:
                 if self._backfill_rank(found[0].want) <= rank:
                     self._grant(*found)
                 self._enter_backfill(entry)
-        self._heads.clear()
-
-    def _grant(self, bid: Bid, placement: Placement) -> None:
-        self._heads.clear()  # it may look at heads, between its own changes
-        self._give(bid, placement)
-        self._heads.clear()
 
     def _head(self, pool: Pool) -> Want | None:
-        if pool not in self._heads:
-            self._heads[pool] = self.queue.head(pool)
-        head, claim = self._heads[pool], self.reservations.by_pool.get(pool)
+        head, claim = self.queue.head(pool), self.reservations.by_pool.get(pool)
         if claim and claim.want is not head:
             firm = self.reservations.is_firm(claim) and self.queue.is_within_cap(claim.want)
             if head and firm and claim.want.key.tier <= head.key.tier:

@@ -35,7 +35,7 @@ class Placer:
         state = self.state = turn.state
         self._turn = turn
         self.plans: dict[int, Plan] = {}
-        self.alarms = Alarms()
+        self.alarms = Alarms[int]()
         self.filtered: dict[int, None] = {}  # jobs that wait for a filter program
         self.queue, self.index = Queue(state), NodeIndex(state)
         self.reservations = Reservations(state, self.index)
@@ -71,6 +71,7 @@ class Placer:
             self._sync_nodes()
             self._run_contest()
         self._holding.send_ahead()
+        self.queue.notice_holdings()
         for job in looked_at:
             if plan := self.plans.get(job):
                 self._show_wait(plan)

@@ -6,13 +6,14 @@ nodes and scarce resources. Each pool has its own head, so one that waits holds 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count, islice, takewhile
 from math import inf
 
 from sortedcontainers import SortedList
 
+from rota.engine.placement.lineup import Lineup
 from rota.engine.placement.needs import Demand, Shape, Where, fewest_cores
-from rota.engine.placement.ranking import Key, Rank, Standing, rank_of
+from rota.engine.placement.ranking import Key, Rank, Standing, lapse_of, rank_of
 from rota.engine.state import LiveJob, State
 
 LINES_IN_VIEW = 128
@@ -56,6 +57,7 @@ class Pool:
     lines: dict[LineId, Line] = field(default_factory=dict)
     by_user: "dict[str, SortedList[tuple[Key, Want]]]" = field(default_factory=dict)
     by_size: "SortedList[tuple[tuple[int, int, int], Line]]" = field(default_factory=SortedList)
+    lineup: Lineup[Want] | None = None  # once it has had several users
     # This head found nothing to reserve, and will not until another claim has been dropped.
     unreserved: tuple[Want, int] | None = None
 
@@ -70,6 +72,8 @@ class Queue:
         self.changed: dict[Pool, None] = {}
         self.queued: dict[str, int] = {}  # wants in pools, by user
         self._served: dict[str, tuple[float, int]] = {}
+        self._changed_users: dict[str, int] = {}  # the tick of each user's latest change, in order
+        self._tick = 0
         self._turns, self._line_numbers = count(1), count()
         self.capacity = (1, 1)  # the cores and GPUs of all nodes
 
@@ -116,6 +120,7 @@ class Queue:
             line.pool.by_user[user] = SortedList()
         line.pool.by_user[user].add((want.key, want))
         self.queued[user] = self.queued.get(user, 0) + 1
+        self._note_change(user)
         self.changed[line.pool] = None
 
     def remove(self, want: Want) -> None:
@@ -132,6 +137,7 @@ class Queue:
         self.queued[user] -= 1
         if not self.queued[user]:
             del self.queued[user]
+        self._note_change(user)
         self.changed[line.pool] = None
 
     def prune(self, line: Line) -> None:
@@ -151,6 +157,17 @@ class Queue:
 
     def serve(self, user: str) -> None:
         self._served[user] = (self._state.clock, next(self._turns))
+        self._note_change(user)
+
+    def notice_holdings(self) -> None:
+        holders = self._state.touched.holders
+        while holders:
+            self._note_change(holders.popitem()[0])
+
+    def _note_change(self, user: str) -> None:
+        self._tick += 1
+        self._changed_users.pop(user, None)
+        self._changed_users[user] = self._tick
 
     def standing(self, user: str, less_cores: int = 0, less_gpus: int = 0) -> Standing:
         cores, gpus = self._state.holdings.get(user, (0, 0))
@@ -162,16 +179,41 @@ class Queue:
         return rank_of(self._state, job, want.key, want.limit_s, self.standing(job.owner))
 
     def head(self, pool: Pool) -> Want | None:
-        firsts = [each[0][1] for each in pool.by_user.values()]
-        firsts = list(filter(self.is_within_cap, firsts))
-        return firsts[0] if len(firsts) == 1 else min(firsts, key=self.rank, default=None)
+        return next(filter(self.is_within_cap, self._firsts(pool)), None)
+
+    def _firsts(self, pool: Pool) -> Iterator[Want]:
+        """Each user's first want, by rank."""
+        if len(pool.by_user) <= 1:
+            return (wants[0][1] for wants in pool.by_user.values())
+        return (want for _, want in self._line_up(pool).order)
+
+    def _line_up(self, pool: Pool) -> Lineup[Want]:
+        state, lineup = self._state, pool.lineup
+        self.notice_holdings()
+        basis = (self.capacity, state.parameters.policy)
+        if lineup and lineup.basis == basis:
+            users, since = lineup.lapses.due(state.clock), lineup.tick
+            changes = takewhile(lambda each: each[1] > since, reversed(self._changed_users.items()))
+            users += (user for user, _ in changes)
+        else:
+            lineup = pool.lineup = Lineup(basis)
+            users = list(pool.by_user)
+        lineup.tick = self._tick
+        for user in users:
+            if wants := pool.by_user.get(user):
+                want, standing = wants[0][1], self.standing(user)
+                rank = rank_of(state, want.job, want.key, want.limit_s, standing)
+                lineup.enter(user, rank, want, lapse_of(state, want.job, standing))
+            else:
+                lineup.withdraw(user)
+        return lineup
 
     def in_view(self, pool: Pool) -> Iterable[Line]:
         """Of too many lines: those that rank first, and the smallest, which fit most often."""
         if len(pool.lines) <= LINES_IN_VIEW:
             return pool.lines.values()
         half = LINES_IN_VIEW // 2
-        users = sorted(pool.by_user.values(), key=lambda wants: self.rank(wants[0][1]))[:half]
+        users = [pool.by_user[want.job.owner] for want in islice(self._firsts(pool), half)]
         first = (want.line for wants in users for _, want in islice(wants, half // len(users)))
         return dict.fromkeys([*first, *(line for _, line in islice(pool.by_size, half))])
 

@@ -63,8 +63,16 @@ class Standing(NamedTuple):
 
 def rank_of(state: State, job: LiveJob, key: Key, limit_s: float, user: Standing) -> Rank:
     crowding = user.queued > (SHORT_QUEUE if user.share >= 0.5 else LONG_QUEUE)
-    neglected = state.clock - max(user.served, job.arrival) >= LONGEST_YOUTH_S
+    neglected = state.clock >= max(user.served, job.arrival) + LONGEST_YOUTH_S
     shared = key.growth or ((limit_s == inf or crowding) and not neglected)
     if not shared or key.tier > 0 or state.parameters.policy is not Policy.FAIR:
         return key.tier, 0, 0, key
-    return key.tier, user.share, user.turn if state.clock - user.served < LATELY_S else 0, key
+    return key.tier, user.share, user.turn if state.clock < user.served + LATELY_S else 0, key
+
+
+def lapse_of(state: State, job: LiveJob, user: Standing) -> float:
+    """The clock reading at which `rank_of` may change though nothing else has."""
+    if state.clock < (lately := user.served + LATELY_S):
+        return lately
+    neglected = max(user.served, job.arrival) + LONGEST_YOUTH_S
+    return neglected if state.clock < neglected else inf
