@@ -157,15 +157,22 @@ def test_a_stream_resumes_after_a_restart_without_gap_or_repeat(cluster, token):
     assert last["event"] == "done"
 
 
-def test_a_stop_drops_a_waiting_request_without_a_traceback(cluster, token):
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_stop_drops_a_waiting_request_and_logs_no_error(cluster, token, tmp_path, tls):
     job_id = cluster.client.add_job(Job(tasks=[Task("true")]))
-    with Web(cluster.env) as web, socket.create_connection(("127.0.0.1", web.port)) as waiting:
-        target = f"/api/watch_job?job_id={job_id}&wait_s=30"
-        head = f"GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}"
-        waiting.sendall(f"{head}\r\n\r\n".encode())
-        result(web.client(token).get("get_job", params={"job_id": job_id}))  # it came second
-        web.stop()
-        assert waiting.recv(1) == b""
+    files = certify_head(tmp_path, ["127.0.0.1"])
+    trust = ssl.create_default_context(cafile=files.ca)
+    options = ("--tls-cert", files.certificate, "--tls-key", files.key) if tls else ()
+    with Web(cluster.env, *options) as web:
+        plain = socket.create_connection(("127.0.0.1", web.port))
+        with trust.wrap_socket(plain, server_hostname="127.0.0.1") if tls else plain as waiting:
+            target = f"/api/watch_job?job_id={job_id}&wait_s=30"
+            head = f"GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}"
+            waiting.sendall(f"{head}\r\n\r\n".encode())
+            later = web.client(token, verify=trust).get("get_job", params={"job_id": job_id})
+            assert result(later)["state"] == "configuring"
+            web.stop()
+            assert waiting.recv(1) == b""
     assert '"error"' not in web.log.read_text()
 
 

@@ -99,5 +99,6 @@ async def serve(
         # Streams never end by themselves, and their clients resume.
         for connection in list(server.server_state.connections):
             connection.transport.abort()
+        await asyncio.sleep(0)  # under TLS, uvicorn hears of an abort one turn later
         for task in server.server_state.tasks:
             task.cancel()
