@@ -5,6 +5,7 @@ import random
 import pytest
 
 from rota.engine.placement import queue
+from rota.model.commands import CancelJobs
 from rota.model.events import AttemptsDispatched
 from tests.engine.world import World, task
 
@@ -83,6 +84,13 @@ def test_a_tasks_end_ranks_few_of_many_users(monkeypatch):
     world.end(world.running()[:1])
     assert world.job(3) == "running"
     assert len(ranked) < 20
+
+
+def test_a_pool_keeps_nothing_of_users_who_have_left_it():
+    world = World(n1=1)
+    jobs = [world.submit(task(), user=user) for user in ("ann", "ann", "bob", "cy")]
+    world.send(CancelJobs(jobs[2:]))
+    assert [pool.lineup for pool in world.leader.placer.queue.unpinned] == [None]
 
 
 def test_two_users_sweeps_come_to_equal_shares_of_cores():

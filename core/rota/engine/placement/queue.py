@@ -57,7 +57,7 @@ class Pool:
     lines: dict[LineId, Line] = field(default_factory=dict)
     by_user: "dict[str, SortedList[tuple[Key, Want]]]" = field(default_factory=dict)
     by_size: "SortedList[tuple[tuple[int, int, int], Line]]" = field(default_factory=SortedList)
-    lineup: Lineup[Want] | None = None  # once it has had several users
+    lineup: Lineup[Want] | None = None  # while it has several users
     # This head found nothing to reserve, and will not until another claim has been dropped.
     unreserved: tuple[Want, int] | None = None
 
@@ -184,6 +184,7 @@ class Queue:
     def _firsts(self, pool: Pool) -> Iterator[Want]:
         """Each user's first want, by rank."""
         if len(pool.by_user) <= 1:
+            pool.lineup = None
             return (wants[0][1] for wants in pool.by_user.values())
         return (want for _, want in self._line_up(pool).order)
 
