@@ -21,8 +21,11 @@ def huge_sweep() -> Iterator[Row]:
             client.cancel_job(job)
             client.wait_for_job(job, timeout=60)
 
-        timers = {n: lambda n=n: 1000 * seconds(lambda: submit_and_cancel(n)) for n in (10, 10**7)}
-        took = in_turns(timers, turns=21)
+        def mean_ms(count):
+            # A shepherd whose last task was brief hears a cancel late, which is every other time.
+            return 1000 * seconds(lambda: [submit_and_cancel(count) for _ in range(2)]) / 2
+
+        took = in_turns({n: lambda n=n: mean_ms(n) for n in (10, 10**7)}, turns=21)
     name = "Submit and cancel a sweep of 10,000,000"
     yield Row(name, took[10**7], "of 10", took[10], "ms", at_most=2)
 
