@@ -1,5 +1,7 @@
 """Tasks, and their instances that have no attempt."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from rota.engine.apply.counts import count_ends, count_new, join_names, standing
@@ -13,11 +15,15 @@ from rota.model.events import (
     TasksMoved,
 )
 from rota.model.spans import Span, Spans, size
-from rota.model.specs import TaskKind
+from rota.model.specs import Task, TaskKind
 from rota.model.states import TASK_MOVES, TaskState
+
+_NO_ENTRIES: Mapping[str, object] = {}
 
 
 def on_tasks_added(state: State, event: TasksAdded) -> None:
+    for spec in event.tasks:
+        _share_empties(spec)
     job = state.jobs[event.job]
     ready = state.touched.job(job.id)
     added = [LiveTask(number, spec) for number, spec in enumerate(event.tasks, event.first)]
@@ -38,6 +44,13 @@ def on_tasks_added(state: State, event: TasksAdded) -> None:
     if event.state is TaskState.CANCELED:
         for task in added:
             _end(state, job, task, task.everything, TaskState.CANCELED, skipped=False)
+
+
+def _share_empties(spec: Task) -> None:
+    """Its own empty mappings would be an eighth of a queued task's memory."""
+    for name in ("resources", "env", "terms"):
+        if not getattr(spec, name):
+            msgspec.structs.force_setattr(spec, name, _NO_ENTRIES)
 
 
 def on_tasks_modified(state: State, event: TasksModified) -> None:
