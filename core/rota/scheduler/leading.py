@@ -24,6 +24,7 @@ from rota.scheduler.rounds import Replies, Rounds
 
 _WORTH_SAVING_S = 0.1  # of rounds, which a restart would have to replay
 _SAVE_EACH_S = 1e-5  # for each job, task, attempt and answer in a snapshot
+_ESTIMATE_EVERY_S = 1.0  # it walks every job, and each heartbeat can make an idle round
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class Leadership:
         self._observer = Observer(self._state)
         self._rounds = Rounds(self._leader, self._observer, storage)
         self._depot = Depot(bus, self._state, registrar.authority.derive("secrets"), self._spawn)
-        self._save_at_s = 0.0
+        self._save_at_s = self._next_estimate = 0.0
         self._last_save_s = 0.0  # the estimate misses long lists of items
         self._chores: set[asyncio.Task[None]] = set()
         self.elected = False
@@ -144,6 +145,9 @@ class Leadership:
         replica, state = self._replica, self._state
         if replica.unsaved_s < (_WORTH_SAVING_S if idle else self._save_at_s):
             return
+        if steady_clock() < self._next_estimate:
+            return
+        self._next_estimate = steady_clock() + _ESTIMATE_EVERY_S
         live = sum(1 + len(job.tasks) + job.active for job in state.jobs.values())
         estimate_s = (live + len(state.nodes) + len(state.answers)) * _SAVE_EACH_S
         cost_s = max(estimate_s, self._last_save_s)
