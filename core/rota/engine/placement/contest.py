@@ -79,7 +79,7 @@ class Bid:
             self._nodes = iter(self._candidates())
         found = fit(line.shape, self._nodes, self.offer, self._contest.state.nodes, self.prefer)
         if found is None and first and (not line.failed or self.want.limit_s <= line.failed[1]):
-            line.failed = (self._contest.index.tick, self.want.limit_s)
+            line.failed = (self._contest.index.freed.tick, self.want.limit_s)
         if found is None or not self.licences_left(found.units):
             return None
         self.capped = found.cores > self._contest.queue.allowance(self.want.job.owner)
@@ -264,5 +264,5 @@ class Contest:
         if shape.local and not fit(shape, news, lambda node: node.free, self.state.nodes):
             news = []
         if not news:
-            line.failed = (self.index.tick, line.failed[1])
+            line.failed = (self.index.freed.tick, line.failed[1])
         return bool(news)

@@ -1,11 +1,10 @@
 """Finds the nodes worth trying without looking at all of them."""
 
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 
 from sortedcontainers import SortedList
 
+from rota.engine.placement.recency import Recency
 from rota.engine.state import Node, State
 
 
@@ -14,8 +13,7 @@ class NodeIndex:
         self._nodes = state.nodes
         self._roomy: SortedList[tuple[int, int, str]] = SortedList()  # usable, by free cores
         self._entries: dict[str, tuple[int, int, str]] = {}
-        self._freed: OrderedDict[str, int] = OrderedDict()  # the roomy, by their latest gain
-        self.tick = 0
+        self.freed = Recency()  # the roomy, by their latest gain
         self.free_cores = 0
 
     def update(self, node: Node, freed: bool) -> None:
@@ -31,11 +29,9 @@ class NodeIndex:
                 self._roomy.add(entry)
                 self.free_cores += count
         if not count:
-            self._freed.pop(node.name, None)
+            self.freed.forget(node.name)
         elif freed or old is None:
-            self.tick += 1
-            self._freed[node.name] = self.tick
-            self._freed.move_to_end(node.name)
+            self.freed.note(node.name)
 
     def tightest(self, cores: int) -> Iterator[Node]:
         """Those with at least this many free cores, fullest first: that keeps whole nodes free."""
@@ -45,8 +41,7 @@ class NodeIndex:
         return (self._nodes[name] for _, _, name in reversed(self._roomy))
 
     def freed_since(self, tick: int) -> list[Node]:
-        latest = takewhile(lambda entry: entry[1] > tick, reversed(self._freed.items()))
-        return [self._nodes[name] for name, _ in latest]
+        return [self._nodes[name] for name in self.freed.since(tick)]
 
     def in_order(self, nodes: Iterable[Node]) -> list[Node]:
         roomy = {self._entries.get(node.name) for node in nodes}

@@ -6,7 +6,7 @@ nodes and scarce resources. Each pool has its own head, so one that waits holds 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice, takewhile
+from itertools import count, islice
 from math import inf
 
 from sortedcontainers import SortedList
@@ -14,6 +14,7 @@ from sortedcontainers import SortedList
 from rota.engine.placement.lineup import Lineup
 from rota.engine.placement.needs import Demand, Shape, Where, fewest_cores
 from rota.engine.placement.ranking import Key, Rank, Standing, lapse_of, rank_of
+from rota.engine.placement.recency import Recency
 from rota.engine.state import LiveJob, State
 
 LINES_IN_VIEW = 128
@@ -72,8 +73,7 @@ class Queue:
         self.changed: dict[Pool, None] = {}
         self.queued: dict[str, int] = {}  # wants in pools, by user
         self._served: dict[str, tuple[float, int]] = {}
-        self._changed_users: dict[str, int] = {}  # the tick of each user's latest change, in order
-        self._tick = 0
+        self._changed_users = Recency()
         self._turns, self._line_numbers = count(1), count()
         self.capacity = (1, 1)  # the cores and GPUs of all nodes
 
@@ -120,7 +120,7 @@ class Queue:
             line.pool.by_user[user] = SortedList()
         line.pool.by_user[user].add((want.key, want))
         self.queued[user] = self.queued.get(user, 0) + 1
-        self._note_change(user)
+        self._changed_users.note(user)
         self.changed[line.pool] = None
 
     def remove(self, want: Want) -> None:
@@ -137,7 +137,7 @@ class Queue:
         self.queued[user] -= 1
         if not self.queued[user]:
             del self.queued[user]
-        self._note_change(user)
+        self._changed_users.note(user)
         self.changed[line.pool] = None
 
     def prune(self, line: Line) -> None:
@@ -157,17 +157,12 @@ class Queue:
 
     def serve(self, user: str) -> None:
         self._served[user] = (self._state.clock, next(self._turns))
-        self._note_change(user)
+        self._changed_users.note(user)
 
     def notice_holdings(self) -> None:
         holders = self._state.touched.holders
         while holders:
-            self._note_change(holders.popitem()[0])
-
-    def _note_change(self, user: str) -> None:
-        self._tick += 1
-        self._changed_users.pop(user, None)
-        self._changed_users[user] = self._tick
+            self._changed_users.note(holders.popitem()[0])
 
     def standing(self, user: str, less_cores: int = 0, less_gpus: int = 0) -> Standing:
         cores, gpus = self._state.holdings.get(user, (0, 0))
@@ -193,13 +188,11 @@ class Queue:
         self.notice_holdings()
         basis = (self.capacity, state.parameters.policy)
         if lineup and lineup.basis == basis:
-            users, since = lineup.lapses.due(state.clock), lineup.tick
-            changes = takewhile(lambda each: each[1] > since, reversed(self._changed_users.items()))
-            users += (user for user, _ in changes)
+            users = lineup.lapses.due(state.clock) + self._changed_users.since(lineup.tick)
         else:
             lineup = pool.lineup = Lineup(basis)
             users = list(pool.by_user)
-        lineup.tick = self._tick
+        lineup.tick = self._changed_users.tick
         for user in users:
             if wants := pool.by_user.get(user):
                 want, standing = wants[0][1], self.standing(user)
